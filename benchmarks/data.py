@@ -28,6 +28,8 @@ def generate(workload):
     weights = rng.uniform(0.2, 2, n) if workload.weighted else np.ones(n)
     shares = weights / weights.sum()
     X = _unit_variance(X, shares)
+    if workload.family == "cox" and not sparse.issparse(X):
+        X -= shares @ X  # the same model, but the peers converge badly on Cox columns far from zero
     factors = offset = None
     if y is None:
         eta = _linear_predictor(workload, X, rng)

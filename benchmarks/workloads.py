@@ -48,7 +48,7 @@ class Workload:
 
     def shrunk(self, divisor):
         """The same workload with fewer rows and columns."""
-        if divisor == 1:
+        if divisor == 1 or self in REAL:
             return self
         groups = max(self.p // divisor, min(self.p, 20)) // self.group_size
         return replace(
