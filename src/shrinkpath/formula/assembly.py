@@ -1,0 +1,115 @@
+"""Evaluated variables multiplied out into design columns, stored dense or sparse."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from shrinkpath.errors import DataError
+from shrinkpath.formula.layout import Layout, Product
+from shrinkpath.formula.limits import check_memory
+from shrinkpath.formula.plan import Run
+from shrinkpath.formula.rows import all_finite
+
+_SMALL_DESIGN = 200_000  # entries, below which sparse storage saves nothing
+_DENSE_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The predictors, without the intercept. Design column j is column `order[j]` of the stacked blocks."""
+
+    blocks: list[np.ndarray | sparse.csc_array]
+    order: np.ndarray | None
+
+
+def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]) -> Columns:
+    """`values` holds level codes for each factor, and floats for each other variable."""
+    n_rows = len(block)
+    small = n_rows * len(layout.names) <= _SMALL_DESIGN
+    pieces = [piece for piece in layout.pieces if piece.width]
+    thin = [
+        not small and isinstance(x, Product) and x.entries_per_row < _DENSE_SHARE * x.width for x in pieces
+    ]
+    dense = [piece for piece, is_thin in zip(pieces, thin, strict=True) if not is_thin]
+    scattered = [x for x, is_thin in zip(pieces, thin, strict=True) if is_thin and isinstance(x, Product)]
+    built = sum(piece.width for piece in dense if isinstance(piece, Product))
+    check_memory(n_rows * (8.0 * built + 12.0 * sum(x.entries_per_row for x in scattered)), "The design")
+
+    blocks: list[np.ndarray | sparse.csc_array] = []
+    if dense or not scattered:
+        blocks.append(_dense_block(dense, block, values) if built else block)
+    if scattered:
+        blocks.append(sparse.hstack([_sparse_block(x, values, n_rows) for x in scattered], format="csc"))
+    if thin == sorted(thin):
+        return Columns(blocks, None)
+    stored = np.argsort(np.repeat(thin, [piece.width for piece in pieces]), kind="stable")
+    return Columns(blocks, np.argsort(stored))
+
+
+def _entries(
+    product: Product, values: Mapping[int, np.ndarray], n_rows: int
+) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+    """Row i holds `entries[i]` in the columns `first[i] + steps`, or nothing where `first[i]` is negative.
+
+    `first` is None for a product without indicators, which fills every column.
+    """
+    first, entries, steps, stride = None, None, np.zeros(1, dtype=np.int32), 1
+    for part in product.parts:
+        value = values[part.variable]
+        if part.column_of is not None:
+            column = part.column_of[value]
+            first = (
+                column * stride
+                if first is None
+                else np.where((first < 0) | (column < 0), -1, first + column * stride)
+            )
+        else:
+            numbers = (value if part.matrix is None else part.matrix[value]).reshape(n_rows, part.width)
+            steps = np.add.outer(np.arange(part.width, dtype=np.int32) * stride, steps).ravel()
+            entries = numbers if entries is None else _row_products(numbers, entries)
+        stride *= part.width
+    return first, steps, np.broadcast_to(1.0, (n_rows, 1)) if entries is None else entries
+
+
+def _row_products(slow: np.ndarray, fast: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        products = (slow[:, :, None] * fast[:, None, :]).reshape(len(slow), slow.shape[1] * fast.shape[1])
+    if not all_finite(products) and not np.isfinite(products).all():
+        raise DataError("An interaction overflows to infinity. Rescale its columns.")
+    return products
+
+
+def _dense_block(
+    pieces: list[Product | Run], block: np.ndarray, values: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    matrix = np.zeros((len(block), sum(piece.width for piece in pieces)), order="F")
+    start = 0
+    for piece in pieces:
+        target = matrix[:, start : start + piece.width]
+        start += piece.width
+        if isinstance(piece, Run):
+            target[:] = block[:, piece.start : piece.stop]
+            continue
+        first, steps, entries = _entries(piece, values, len(block))
+        if first is None:
+            target[:] = entries
+        else:
+            rows = np.flatnonzero(first >= 0)
+            target[rows[:, None], first[rows, None] + steps] = entries[rows]
+    return matrix
+
+
+def _sparse_block(product: Product, values: Mapping[int, np.ndarray], n_rows: int) -> sparse.csc_array:
+    first, steps, entries = _entries(product, values, n_rows)
+    assert first is not None  # a product without indicators is stored dense
+    filled = first >= 0
+    starts = np.zeros(n_rows + 1, dtype=np.int32)
+    np.cumsum(filled * len(steps), out=starts[1:])
+    columns = (first[filled, None] + steps).astype(np.int32, copy=False)
+    matrix = sparse.csr_array(
+        (entries[filled].ravel(), columns.ravel(), starts), (n_rows, product.width)
+    ).tocsc()
+    matrix.eliminate_zeros()
+    return matrix

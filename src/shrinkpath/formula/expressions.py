@@ -1,0 +1,191 @@
+"""Expressions that give each row the same value alone as in a batch.
+
+Whatever an expression takes from a whole column is learnt at its first evaluation, and kept.
+"""
+
+import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from pandas.arrays import BooleanArray
+
+from shrinkpath.errors import DataError
+from shrinkpath.formula.frames import Table
+from shrinkpath.formula.transforms import Memory
+from shrinkpath.formula.values import Basis, Labels, as_numbers, as_objects, as_value, blanked, is_missing
+
+_ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, ExtensionArray, list, tuple, Labels, Basis)
+_STATISTIC = "whole-column statistic"
+_STATISTIC_REMEDY = "Compute it first and write the number, or use scale() or center()."
+
+
+class Role(Enum):
+    OPERATOR = "combines columns and scalars row by row"
+    ROW = "works row by row, given options"
+    TRANSFORM = "learns from its column"
+    STATISTIC = "sums up a column"
+    FOREIGN = "the user's, NumPy's or pandas': its behaviour has to be observed"
+
+
+@dataclass
+class Constant:
+    value: Any
+
+    def evaluate(self, table: Table) -> Any:
+        return self.value
+
+
+@dataclass
+class Column:
+    name: str
+
+    def evaluate(self, table: Table) -> Any:
+        return table.column(self.name)
+
+
+@dataclass
+class Call:
+    function: Callable[..., Any]
+    role: Role
+    args: list["Node"]
+    options: dict[str, "Node"] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+
+    @property
+    def frozen(self) -> bool:
+        return _STATISTIC in self.memory.learnt
+
+    def evaluate(self, table: Table) -> Any:
+        if self.frozen:
+            return self.memory.learnt[_STATISTIC]
+        if self.role is Role.STATISTIC:
+            self.memory.require_all_rows(_STATISTIC, _STATISTIC_REMEDY)
+        args = [arg.evaluate(table) for arg in self.args]
+        options = {name: option.evaluate(table) for name, option in self.options.items()}
+        if self.role is Role.OPERATOR:
+            self._refuse_outside_vectors(args)
+        result = self.apply(args, options)
+        if self.role is Role.STATISTIC or (self.role is Role.FOREIGN and _is_summary(result, len(table))):
+            return self.memory.recall(_STATISTIC, lambda: result, _STATISTIC_REMEDY)
+        return result
+
+    def apply(self, args: list[Any], options: dict[str, Any]) -> Any:
+        if self.role is Role.TRANSFORM:
+            return self.function(self.memory, *args, **options)
+        if self.role is Role.FOREIGN:
+            args = [_for_foreign(node, arg) for node, arg in zip(self.args, args, strict=True)]
+            options = {name: _for_foreign(self.options[name], option) for name, option in options.items()}
+        return self.function(*args, **options)
+
+    def _refuse_outside_vectors(self, args: list[Any]) -> None:
+        fixed = [arg for node, arg in zip(self.args, args, strict=True) if not _reads_rows(node)]
+        if len(fixed) < len(args) and any(isinstance(arg, _ARRAYS) and len(arg) > 1 for arg in fixed):
+            raise DataError("It uses a vector from outside the data. Add that to the data as a column.")
+
+
+Node = Constant | Column | Call
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The nodes that an evaluation visits."""
+    yield node
+    if isinstance(node, Call) and not node.frozen:
+        for child in (*node.args, *node.options.values()):
+            yield from walk(child)
+
+
+def _reads_rows(node: Node) -> bool:
+    return any(isinstance(part, Column) for part in walk(node))
+
+
+def _is_summary(result: Any, n_rows: int) -> bool:
+    if isinstance(result, _ARRAYS) and getattr(result, "ndim", 1) != 0:
+        return len(result) != n_rows
+    return np.isscalar(result) or isinstance(result, np.ndarray | datetime.date | datetime.timedelta)
+
+
+def _for_foreign(node: Node, value: Any) -> Any:
+    """Foreign code gets a Series of its own, with floats for integers, which would wrap round."""
+    if not _reads_rows(node):
+        return value
+    if isinstance(value, Basis):
+        return value.matrix
+    if isinstance(value, Labels | BooleanArray) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        return pd.Series(as_objects(as_value(value)), copy=True)
+    if isinstance(value, pd.Series):
+        return pd.Series(as_numbers(value) if value.dtype.kind in "fiu" else value.array, copy=True)
+    return value
+
+
+@dataclass
+class Expression:
+    label: str
+    root: Node
+    handles_missing: bool = False  # it tests for or fills in missing values
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(node.name for node in walk(self.root) if isinstance(node, Column)))
+
+    @property
+    def memories(self) -> list[Memory]:
+        return [node.memory for node in walk(self.root) if isinstance(node, Call)]
+
+    def evaluate(self, table: Table, convert: Callable[[Any], Any] = as_value) -> Any:
+        if isinstance(self.root, Column):
+            return convert(self.root.evaluate(table))
+        try:
+            with np.errstate(all="ignore"):
+                raw = self.root.evaluate(table)
+                if not self.columns or not isinstance(raw, _ARRAYS) or len(raw) != len(table):
+                    raise DataError("It does not give one value for each row of the data.")
+                value = convert(raw)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise DataError(f"Cannot compute {self.label}. {error}") from error
+        if self._is_foreign() and not self.handles_missing:
+            # `x > 2` in someone else's code is False where x is missing.
+            absent = [is_missing(as_value(table.column(name))) for name in self.columns]
+            value = blanked(value, np.any(absent, axis=0))
+        return value
+
+    def learn(self, table: Table) -> Any:
+        """The first evaluation, which also checks that foreign code treats each row by itself."""
+        value = self.evaluate(table)
+        if self._is_foreign() and len(table) > 1:
+            batch = as_objects(value)
+            for row in _probe_rows(value):
+                if not self._agrees_alone(Table(table.frame.iloc[[row]]), batch[[row]]):
+                    raise DataError(
+                        f"{self.label} gives a row a value that depends on the other rows, so new data could "
+                        "not be treated alike. Compute it as a column first, or use scale(), cut() or poly()."
+                    )
+        return value
+
+    def _agrees_alone(self, row: Table, expected: np.ndarray) -> bool:
+        try:
+            alone = as_objects(self.evaluate(row))
+        except DataError:
+            return False
+        if alone.shape != expected.shape or alone.dtype != expected.dtype:
+            return False
+        if alone.dtype == object:
+            return bool((alone == expected).all())
+        return np.allclose(alone, expected, rtol=1e-6, atol=0, equal_nan=True)
+
+    def _is_foreign(self) -> bool:
+        return any(isinstance(n, Call) and n.role is Role.FOREIGN and not n.frozen for n in walk(self.root))
+
+
+def _probe_rows(value: Any) -> list[int]:
+    """Rows spread through the data, and the extremes, which clipping at quantiles would change."""
+    present = np.flatnonzero(~is_missing(value))
+    if not len(present):
+        return []
+    sizes = value.codes if isinstance(value, Labels) else as_numbers(value).reshape(len(value), -1)[:, 0]
+    spread = np.linspace(0, len(present) - 1, 8).astype(int)
+    return np.unique(present[[*spread, sizes[present].argmin(), sizes[present].argmax()]]).tolist()
