@@ -22,7 +22,7 @@ from shrinkpath.formula.transforms import TRANSFORMS
 
 _LITERALS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NULL": None, "NA": np.nan, "Inf": np.inf}
 _LITERALS |= {"True": True, "False": False, "None": None}
-_FALLBACKS = {"T": True, "F": False, "pi": np.pi, "e": np.e, "np": np, "pd": pd, **CONTRAST_NAMES}
+_FALLBACKS = {"T": True, "F": False, "pi": np.pi, "np": np, "pd": pd, **CONTRAST_NAMES}
 _FALLBACKS |= {name: getattr(builtins, name) for name in ("float", "int", "str", "bool", "len")}
 _MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "na"}
 _SPECIALS = ("offset", "strata", "Surv")

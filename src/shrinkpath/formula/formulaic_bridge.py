@@ -6,6 +6,7 @@ Variables cross this boundary as integers, so no column name or level is ever re
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 
 from shrinkpath.errors import DataError
 from shrinkpath.formula.limits import MAX_BASIS, MAX_CROSSED_FACTORS, MAX_PRODUCTS, check_limit
+from shrinkpath.formula.syntax import QUOTED
 
 CONTRAST_NAMES = {name: TRANSFORMS[name] for name in ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")}
 
@@ -37,13 +39,29 @@ class Expansion:
     idle_powers: list[tuple[int, int]] = field(default_factory=list)  # (variable, k) for each x^k, which is x
 
 
+def _tokens(text: str) -> list[Token]:
+    """formulaic counts the brackets inside a string such as "[20,30)", so strings are hidden from it."""
+    strings: list[str] = []
+
+    def hide(match: re.Match[str]) -> str:
+        if match[0].startswith("`"):
+            return match[0]
+        strings.append(match[0])
+        return f'"\0{len(strings) - 1}"'
+
+    tokens = list(tokenize(re.sub(QUOTED, hide, text)))
+    for token in tokens:
+        token.token = re.sub(r'"\0(\d+)"', lambda match: strings[int(match[1])], token.token)
+    return tokens
+
+
 class RightSide:
     """The right side of a formula. `identify(text, is_code)` numbers each name or call in it."""
 
     def __init__(self, text: str, identify: Callable[[str, bool], int]) -> None:
         self._text = text
         try:
-            tokens = list(tokenize(text))
+            tokens = _tokens(text)
             self._tree = _PARSER.get_ast(" ".join(self._stand_in(token, identify) for token in tokens))
         except (FormulaicError, IndexError, AttributeError) as error:
             raise self._unreadable(str(error).splitlines()[0]) from error

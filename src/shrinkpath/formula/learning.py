@@ -149,7 +149,8 @@ class Survey:
             name = expression.root.name
             numbered_classes = len(levels) <= _MOST_CLASSES and all(str(x).isdecimal() for x in levels)
             if key != _RESPONSE or not numbered_classes:
-                text_checks.refuse_numbers_as_text(name, levels)
+                # All the levels: the value that made the column text may be in a dropped row.
+                text_checks.refuse_numbers_as_text(name, labels.levels)
             if key != _RESPONSE:
                 text_checks.check_identifier(
                     name, len(levels), self.n_complete, key not in self._plan.unnamed

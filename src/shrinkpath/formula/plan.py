@@ -131,7 +131,8 @@ class _Reader:
         return {part.columns[0] for part in parts if len(part.columns) == 1}
 
     def _identify(self, text: str, is_code: bool) -> int:
-        if not is_code:
+        attribute = text not in self._table.positions and text.partition(".")[0] in self._table.positions
+        if not is_code and not attribute:
             self._table.position(text)
             return self._number(Expression(text, Column(text)))
         compiler = Compiler(text, self._table, self._context)

@@ -7,9 +7,9 @@ from collections.abc import Container
 from shrinkpath.errors import DataError
 from shrinkpath.formula.limits import MAX_NESTING, check_limit
 
-_QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+QUOTED = r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(
-    rf"""(?P<quoted>{_QUOTED})
+    rf"""(?P<quoted>{QUOTED})
     |(?P<attribute>(?<=[)\]`])(?:\.[^\W\d]\w*)+)
     |(?P<range>(?<![\w)\]\[])-?\d+:\d+(?!\]))
     |(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?L?)
@@ -28,10 +28,10 @@ def split_formula(formula: str) -> tuple[str, str]:
     if not isinstance(formula, str):
         raise DataError(f"The formula must be a string such as 'y ~ x', not {type(formula).__name__}.")
     # `splines::ns(x)` is `ns(x)`, and `log (x)` is `log(x)`.
-    tidy = rf"({_QUOTED})|\b(?:splines|survival|stats|base)::|(?<=\w)\s+(?=\()"
+    tidy = rf"({QUOTED})|\b(?:splines|survival|stats|base)::|(?<=\w)\s+(?=\()"
     formula = re.sub(tidy, lambda match: match[1] or "", formula)
     depth, tildes = 0, []
-    for match in re.finditer(rf"{_QUOTED}|[~()\[\]{{}}]", formula):
+    for match in re.finditer(rf"{QUOTED}|[~()\[\]{{}}]", formula):
         depth += (match[0] in "([{") - (match[0] in ")]}")
         check_limit(
             depth, MAX_NESTING, "levels of brackets", "The formula", "Compute part of it as a column."
@@ -91,7 +91,7 @@ class Source:
         def restore(match: re.Match[str]) -> str:
             return self.spelling(match[1]) if match[1] else written.get(match[0], match[0])
 
-        return re.sub(rf"{_QUOTED}|\b(_\d+_)| (?:\*\*|@|//|%|and|or) |\bnot ", restore, ast.unparse(node))
+        return re.sub(rf"{QUOTED}|\b(_\d+_)| (?:\*\*|@|//|%|and|or) |\bnot ", restore, ast.unparse(node))
 
 
 class _TightenPercentOperators(ast.NodeTransformer):
