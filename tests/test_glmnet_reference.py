@@ -1,7 +1,5 @@
 """Agreement with R's glmnet 5.0, run to convergence by reference/make_glmnet.R."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +11,6 @@ from shrinkpath import ElasticNet, Lasso
 
 GLMNET = stored("glmnet")
 PATHS = GLMNET["paths"]
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 # glmnet stops on the change in its objective, which leaves its coefficients good to about 1e-7.
 CLOSE = {"rtol": 1e-5, "atol": 1e-6}
@@ -37,7 +34,9 @@ def paths_where(condition):
 @pytest.mark.parametrize(**cases(PATHS))
 def test_coefficients_and_deviance(case, storage):
     path = build(case["model"], storage).path(lambdas=case["lambdas"])
-    assert_allclose(path.coefs.to_numpy(), case["coefs"], **CLOSE)
+    # glmnet reports a row of zeros for an intercept that is not there.
+    expected = case["coefs"] if case["model"].get("intercept", True) else case["coefs"][1:]
+    assert_allclose(path.coefs.to_numpy(), expected, **CLOSE)
     assert_allclose(path.table["deviance_explained"], case["dev_ratio"], **CLOSE)
 
 
@@ -87,14 +86,12 @@ def test_relaxed_cross_validation(case):
 
 
 @pytest.fixture
-def quickstart_path():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("glmnet's quick-start data is not beside this checkout")
-    return Lasso("y ~ .", pd.read_csv(SHARED_DATA / "quickstart.csv")).path()
+def quickstart_path(quickstart):
+    return Lasso("y ~ .", quickstart).path()
 
 
-def test_quickstart_path_is_the_one_glmnet_prints(quickstart_path):
-    printed, table = pd.read_csv(SHARED_DATA / "quickstart_path.csv"), quickstart_path.table
+def test_quickstart_path_is_the_one_glmnet_prints(quickstart_path, shared_data):
+    printed, table = pd.read_csv(shared_data / "quickstart_path.csv"), quickstart_path.table
     assert_array_equal(table["nonzero"], printed["nonzero"])
     # Half a unit in the last printed place, and a little for glmnet's default tolerance.
     assert_allclose(100 * table["deviance_explained"], printed["percent_deviance"], rtol=0, atol=0.006)

@@ -36,7 +36,8 @@ def test_standard_errors(case):
     assert_allclose(model_of(case).fit(at=0).tidy()["std_error"], case["se"], rtol=RTOL)
 
 
-@pytest.mark.parametrize(**cases(GLMS))
+# With theta estimated, deviance is measured from the saturated Poisson model; test_families checks that.
+@pytest.mark.parametrize(**cases({name: case for name, case in GLMS.items() if name != "negative_binomial"}))
 def test_deviance_explained(case):
     explained = model_of(case).path(lambdas=[0]).table["deviance_explained"].item()
     assert explained == pytest.approx(1 - case["deviance"] / case["null_deviance"], rel=RTOL)

@@ -1,14 +1,16 @@
 """The errors and warnings that users can catch."""
 
+import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = os.path.join(os.path.dirname(__file__), "")
 
 
 class DataError(ValueError):
@@ -27,13 +29,24 @@ class ConvergenceWarning(UserWarning):
     """A path ended early. The points that it kept are certified."""
 
 
+def _caller() -> tuple[FrameType, int]:
+    """The first frame outside the package, and how many calls up it is."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=_caller()[1])
+
+
+def caller_variables(text: str) -> dict[str, Any]:
+    """The user's variables whose names occur in this text."""
+    frame, _ = _caller()
+    scopes = (frame.f_globals, frame.f_locals)
+    return {name: scope[name] for scope in scopes for name in re.findall(r"\w+", text) if name in scope}
 
 
 def some(items: Sequence[object] | np.ndarray, most: int = 5) -> str:

@@ -3,7 +3,6 @@
 import difflib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -12,6 +11,7 @@ import pandas as pd
 
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula.values import as_numbers
+from shrinkpath.lazy import lazy
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -61,7 +61,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
-    @cached_property
+    @lazy
     def plain(self) -> np.ndarray:
         """Which columns are numbers or truth values by their dtype alone."""
         return np.array([dtype.kind in "fiub" for dtype in self.frame.dtypes.tolist()], dtype=bool)

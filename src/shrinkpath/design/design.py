@@ -1,0 +1,262 @@
+"""Dense and sparse blocks side by side, seen as one standardised matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkpath import parallel
+from shrinkpath.design.dense import Dense
+from shrinkpath.design.sparse import Sparse
+from shrinkpath.kernels.dense import standardize_products
+from shrinkpath.lazy import lazy
+
+Block = Dense | Sparse
+
+# Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
+_LARGE_MEAN = 256
+# Temporary dense pieces hold at most this many numbers.
+PIECE = 4_000_000
+
+
+class _Piece(NamedTuple):
+    """The columns of a design that lie in one block."""
+
+    block: Block
+    positions: np.ndarray  # in the design
+    columns: np.ndarray  # in the block
+    center: np.ndarray
+    scale: np.ndarray
+
+
+class Design:
+    """Column j is (x − center[s]) × scale[s], where x is slot s = order[j] of the blocks' columns.
+
+    The slot after the last block is x = 0 with centre −1: the column of ones, which needs no storage.
+    Products take and return one vector a row, so a batch of λ is one matrix product.
+    """
+
+    def __init__(
+        self, blocks: Sequence[Block], order: np.ndarray, center: np.ndarray, scale: np.ndarray
+    ) -> None:
+        self.blocks, self.order, self.center, self.scale = blocks, order, center, scale
+        self.n, self.p = blocks[0].n, len(order)
+        self._ones = len(center) - 1
+        self._plain = False  # one dense block that is the matrix itself
+
+    @classmethod
+    def of(
+        cls, matrices: Sequence[np.ndarray | sparse.csc_array], order: np.ndarray | None = None
+    ) -> "Design":
+        blocks = [Dense.of(m) if isinstance(m, np.ndarray) else Sparse.of(m) for m in matrices]
+        slots = sum(block.p for block in blocks)
+        center = np.zeros(slots + 1)
+        center[-1] = -1
+        return cls(blocks, np.arange(slots) if order is None else order, center, np.ones(slots + 1))
+
+    @classmethod
+    def plain(cls, matrix: np.ndarray) -> "Design":
+        design = cls.of([matrix])
+        design._plain = True
+        return design
+
+    @lazy
+    def stored(self) -> int:
+        """The number of stored values in the columns."""
+        return sum(
+            self.n * len(columns) if isinstance(block, Dense) else int(block.counts[columns].sum())
+            for block, _, columns, _, _ in self._pieces
+        )
+
+    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each unscaled column. A constant's deviation is exactly 0."""
+        mean, deviation = np.concatenate([block.moments(weights) for block in self.blocks], axis=1)
+        return mean[self._pick] - self.center[self._pick], deviation[self._pick]
+
+    def with_small_means(self, mean: np.ndarray, deviation: np.ndarray) -> "Design":
+        """The same unscaled matrix, with a shifted copy standing in for each column of large mean."""
+        large = (
+            (np.abs(mean + self.center[self._pick]) > _LARGE_MEAN * deviation) & (deviation > 0)
+        ).nonzero()[0]
+        if not len(large):
+            return self
+        shifted = self.standardized(large, mean[large], np.ones(len(large)), ones=False).dense()
+        order = self.order.copy()
+        order[large] = self._ones + np.arange(len(large))
+        center = np.concatenate([self.center[:-1], -mean[large], [-1]])
+        return Design([*self.blocks, Dense.of(shifted.T)], order, center, np.ones(len(center)))
+
+    def standardized(
+        self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray, ones: bool
+    ) -> "Design":
+        """Some columns of an unscaled design as (x − center) × scale, then a column of ones if asked."""
+        order = self.order[columns]
+        centers, scales = self.center.copy(), np.zeros(len(self.center))
+        centers[order] += center
+        scales[order], scales[-1] = scale, 1
+        return Design(self.blocks, np.concatenate([order, [self._ones]]) if ones else order, centers, scales)
+
+    def rescaled(self, factors: np.ndarray) -> "Design":
+        """Each stored column times its factor."""
+        scale = self.scale.copy()
+        scale[self.order] *= factors
+        return Design(self.blocks, self.order, self.center, np.append(scale[:-1], 1))
+
+    def select(self, columns: np.ndarray | slice) -> "Design":
+        """Some columns, without a copy. Products still read every column."""
+        return Design(self.blocks, self.order[columns], self.center, self.scale)
+
+    def rows(self, rows: slice | np.ndarray) -> "Design":
+        design = Design([block.rows(rows) for block in self.blocks], self.order, self.center, self.scale)
+        design._plain = self._plain
+        return design
+
+    def compact(self, columns: np.ndarray, known: "Design | None" = None) -> "Design":
+        """Some columns, stored for quick products. `known` is this method's result for the first of them."""
+        chosen = self.select(columns)
+        size = self.n * chosen.p
+        if size > 4 * PIECE and 2 * chosen.p > self.p and 3 * chosen.stored > self.stored:
+            return chosen
+        if size <= max(50_000, chosen.stored + self.n, min(4 * chosen.stored, PIECE)):
+            if known is None or not known._plain:
+                return Design.plain(chosen.dense().T)
+            return Design.plain(
+                np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T
+            )
+        pieces = chosen._pieces
+        positions = np.concatenate([piece.positions for piece in pieces])
+        order = np.full(chosen.p, len(positions))
+        order[positions] = np.arange(len(positions))
+        center = np.concatenate([*(piece.center for piece in pieces), [-1]])
+        scale = np.concatenate([*(piece.scale for piece in pieces), [1]])
+        return Design([piece.block.columns(piece.columns) for piece in pieces], order, center, scale)
+
+    def dot(self, coefs: np.ndarray) -> np.ndarray:
+        """(m, p) coefficients to (m, n) predictions."""
+        if self._plain:
+            return self.blocks[0].dot(coefs)
+        raw = np.zeros((len(coefs), len(self.center)))
+        raw[:, self._pick] = coefs
+        raw *= self.scale
+        first, *others = (block.dot(raw[:, start : start + block.p]) for start, block in self._placed())
+        for other in others:
+            first += other
+        first -= (raw @ self.center)[:, None]
+        return first
+
+    def tdot(self, values: np.ndarray) -> np.ndarray:
+        """(m, n) values to their (m, p) products with the columns."""
+        out = np.empty((len(values), len(self.center) - self._plain))
+        for start, block in self._placed():
+            block.tdot(values, out, start)
+        if self._plain:
+            return out
+        out[:, -1] = 0
+        standardize_products(out, values.sum(axis=1), self.center, self.scale)
+        return np.ascontiguousarray(out[:, self._pick])
+
+    def dense(self) -> np.ndarray:
+        """The matrix, one column a row. Do not write to it."""
+        if self._plain and isinstance(self.blocks[0], Dense):
+            return self.blocks[0].matrix.T
+        if (only := self._only_dense) is not None:
+            block, arguments, places = only
+            out = block.standardized(*arguments)
+            return out if places is None else out[places]
+        out = np.ones((self.p, self.n))
+        for block, positions, *arguments in self._pieces:
+            out[positions] = block.standardized(*arguments)
+        return out
+
+    def gram(self, weights: np.ndarray, single: bool = False) -> np.ndarray:
+        """Xᵀ diag(weights) X for weights ≥ 0. `single` allows float32 arithmetic."""
+        if (only := self._only_dense) is None:
+            return self.cross(self, weights)
+        block, arguments, places = only
+        out = block.gram(*arguments, weights, single)
+        return out if places is None else out.take(places, axis=0).take(places, axis=1)
+
+    def cross(self, other: "Design", weights: np.ndarray) -> np.ndarray:
+        """Xᵀ diag(weights) Y, where X is this design."""
+        out = np.empty((self.p, other.p))
+        mine, theirs = self._sparse_pieces, other._sparse_pieces
+        for part in self._dense_parts():
+            out[part] = other.tdot(self.select(part).dense() * weights)
+        for left in mine:
+            if other is self:
+                for part in self._dense_parts():
+                    out[np.ix_(left.positions, part)] = out[np.ix_(part, left.positions)].T
+            else:
+                for part in other._dense_parts():
+                    products = self.tdot(other.select(part).dense() * weights)
+                    out[np.ix_(left.positions, part)] = products[:, left.positions].T
+            for right in theirs:
+                out[np.ix_(left.positions, right.positions)] = _sparse_cross(left, right, weights)
+        return out
+
+    def as_sparse(self) -> tuple[Sparse, np.ndarray, np.ndarray]:
+        """Sparse columns x, with the centre and scale that make them the design. The ones are left empty."""
+        center, scale = self.center[self.order], self.scale[self.order]
+        if len(self.blocks) == 1 and isinstance(block := self.blocks[0], Sparse):
+            return block.with_empty_column().columns(self.order), center, scale
+        stacked = [Sparse.full(block.matrix) if isinstance(block, Dense) else block for block in self.blocks]
+        if len(stacked) > 1:
+            stacked = [Sparse.of(sparse.hstack([block.to_scipy() for block in stacked], format="csc"))]
+        return stacked[0].with_empty_column().columns(self.order), center, scale
+
+    @lazy
+    def _pick(self) -> slice | np.ndarray:
+        return slice(0, self.p) if (self.order == np.arange(self.p)).all() else self.order
+
+    def _placed(self) -> Iterator[tuple[int, Block]]:
+        start = 0
+        for block in self.blocks:
+            yield start, block
+            start += block.p
+
+    @lazy
+    def _pieces(self) -> list[_Piece]:
+        pieces = []
+        for start, block in self._placed():
+            positions = ((self.order >= start) & (self.order < start + block.p)).nonzero()[0]
+            slots = self.order[positions]
+            if len(slots):
+                pieces.append(_Piece(block, positions, slots - start, self.center[slots], self.scale[slots]))
+        return pieces
+
+    @property
+    def _sparse_pieces(self) -> list[_Piece]:
+        return [piece for piece in self._pieces if isinstance(piece.block, Sparse)]
+
+    def _dense_parts(self) -> list[np.ndarray]:
+        """The positions of the dense columns, the ones among them, in parts small enough to copy."""
+        dense = np.ones(self.p, bool)
+        for piece in self._sparse_pieces:
+            dense[piece.positions] = False
+        positions = dense.nonzero()[0]
+        parts = parallel.runs(len(positions), 1 + len(positions) * self.n // PIECE)
+        return [positions[part] for part in parts if len(positions)]
+
+    @lazy
+    def _only_dense(self) -> tuple[Dense, tuple, np.ndarray | None] | None:
+        """If one dense block holds the design: its window, and where in it each column lies."""
+        if len(self._pieces) != 1 or not isinstance(block := self._pieces[0].block, Dense):
+            return None
+        _, positions, columns, center, scale = self._pieces[0]
+        places = None
+        if positions[-1] != len(positions) - 1:
+            places = np.full(self.p, len(positions))
+            places[positions] = np.arange(len(positions))
+        return block, (columns, center, scale, len(positions) < self.p), places
+
+
+def _sparse_cross(left: _Piece, right: _Piece, weights: np.ndarray) -> np.ndarray:
+    assert isinstance(left.block, Sparse) and isinstance(right.block, Sparse)
+    x, y = left.block.scaled(left.columns, left.scale), right.block.scaled(right.columns, right.scale)
+    x_center, y_center = left.center * left.scale, right.center * right.scale
+    x_sums, y_sums = weights @ x, weights @ y
+    y.data *= weights[y.indices]
+    out = (x.T @ y).toarray()
+    out -= np.stack([x_center, x_sums - weights.sum() * x_center], axis=1) @ np.stack([y_sums, y_center])
+    return out

@@ -1,0 +1,100 @@
+"""Sparse storage by columns, read in place."""
+
+import numpy as np
+from scipy import sparse
+
+from shrinkpath import parallel
+from shrinkpath.kernels import lanes
+from shrinkpath.kernels import sparse as kernels
+from shrinkpath.kernels.sparse import Spans
+
+
+class Sparse:
+    def __init__(self, data: np.ndarray, indices: np.ndarray, spans: Spans, n: int) -> None:
+        self.data, self.indices, self.spans = data, indices, spans
+        self.n, self.p = n, len(spans.starts)
+        self.counts = spans.stops - spans.starts
+        self.stored = int(self.counts.sum())
+
+    @classmethod
+    def of(cls, matrix: sparse.csc_array) -> "Sparse":
+        """Wrap a float64 CSC matrix with sorted indices and no duplicates."""
+        pointers = matrix.indptr.astype(np.int64)
+        indices = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+        return cls(
+            np.ascontiguousarray(matrix.data), indices, Spans(pointers[:-1], pointers[1:], 0), matrix.shape[0]
+        )
+
+    @classmethod
+    def full(cls, matrix: np.ndarray) -> "Sparse":
+        """A dense matrix with every value stored."""
+        n, p = matrix.shape
+        pointers = n * np.arange(p + 1)
+        indices = np.tile(np.arange(n, dtype=np.uint32), p)
+        return cls(matrix.ravel(order="F"), indices, Spans(pointers[:-1], pointers[1:], 0), n)
+
+    def with_empty_column(self) -> "Sparse":
+        starts, stops, first_row = self.spans
+        return Sparse(
+            self.data, self.indices, Spans(np.append(starts, 0), np.append(stops, 0), first_row), self.n
+        )
+
+    def to_scipy(self) -> sparse.csc_array:
+        pointers = np.concatenate([[0], np.cumsum(self.counts)])
+        entries = np.repeat(self.spans.starts - pointers[:-1], self.counts) + np.arange(self.stored)
+        rows = self.indices.view(np.int32)[entries] - np.int32(self.spans.first_row)
+        pointers = pointers.astype(np.int32 if self.stored < 2**31 else np.int64)
+        return sparse.csc_array((self.data[entries], rows, pointers), shape=(self.n, self.p))
+
+    def rows(self, rows: slice | np.ndarray) -> "Sparse":
+        if not isinstance(rows, slice):
+            return Sparse.of(self.to_scipy()[rows].sorted_indices())
+        starts, stops, first_row = self.spans
+        edges = np.empty((2, self.p), np.int64)
+        kernels.seek(self.indices, starts, stops, first_row + rows.start, edges[0])
+        kernels.seek(self.indices, starts, stops, first_row + rows.stop, edges[1])
+        spans = Spans(edges[0], edges[1], first_row + rows.start)
+        return Sparse(self.data, self.indices, spans, rows.stop - rows.start)
+
+    def columns(self, columns: np.ndarray) -> "Sparse":
+        starts, stops, first_row = self.spans
+        return Sparse(self.data, self.indices, Spans(starts[columns], stops[columns], first_row), self.n)
+
+    def dot(self, coefs: np.ndarray) -> np.ndarray:
+        coefs, out = np.ascontiguousarray(coefs), np.empty((len(coefs), self.n))
+
+        def multiply(part: slice) -> None:
+            kernels.product(
+                self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + 1), out[part]
+            )
+
+        parallel.map_over(multiply, lanes.packs(len(coefs)))
+        return out
+
+    def tdot(self, values: np.ndarray, out: np.ndarray, first: int) -> None:
+        values = np.ascontiguousarray(values)
+
+        def multiply(part: slice) -> None:
+            work = lanes.zeros(self.n + lanes.WIDTH)
+            kernels.transposed_product(
+                self.data, self.indices, self.spans, values[part], work, out[part], first
+            )
+
+        parallel.map_over(multiply, lanes.packs(len(values)))
+
+    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, deviation = np.empty((2, self.p))
+        kernels.moments(self.data, self.indices, self.spans, weights, mean, deviation)
+        return mean, deviation
+
+    def standardized(self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """These columns as dense (x − center) × scale, one a row."""
+        out = self.columns(columns).to_scipy().T.toarray()
+        out -= center[:, None]
+        out *= scale[:, None]
+        return out
+
+    def scaled(self, columns: np.ndarray, scale: np.ndarray) -> sparse.csc_array:
+        matrix = self.columns(columns).to_scipy()
+        matrix.data *= np.repeat(scale, self.counts[columns])
+        return matrix

@@ -1,0 +1,102 @@
+"""Two classes."""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkpath.errors import DataError, some
+from shrinkpath.families.base import Family
+from shrinkpath.families.links import Link, Logit, ProbabilityLink
+from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, as_shares, has_columns, x_log
+
+# Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
+PROBABILITY_FLOOR = 1e-5
+
+
+class Binomial(Family):
+    """Two labels, booleans, proportions, or `cbind(successes, failures)`.
+
+    The event is the second level of a factor, or the later label in sort order.
+    `link` is "logit", "probit", "cloglog" or a `Link`.
+    """
+
+    classifies = fixed_dispersion = True
+    unbounded_cause = "the classes are separable, wholly or in part"
+
+    def __init__(self, link: str | Link = "logit") -> None:
+        super().__init__(link)
+
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        return mu * (1 - mu)
+
+    def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        return 2 * (x_log(y, y) + x_log(1 - y, 1 - y) - x_log(y, mu) - x_log(1 - y, 1 - mu))
+
+    def outcome(self, response: Any, weights: np.ndarray, labels: tuple | None = None) -> Outcome:
+        if has_columns(response):
+            counts = as_numbers(response, "cbind(successes, failures)")
+            if len(counts) != 2:
+                raise DataError(f"cbind(successes, failures) takes two columns, not {len(counts)}.")
+            shares, weights = as_shares(counts, weights)
+            return Outcome(shares[:1], weights, labels=(0, 1))
+        values = np.asarray(response)
+        if values.dtype.kind == "f" and labels in (None, (0, 1)) and not hasattr(response, "cat"):
+            y = as_numbers(values, "The response")
+            if y.min(initial=0) >= 0 and y.max(initial=1) <= 1:
+                return Outcome(y, weights, labels=(0, 1))
+        codes, labels = as_classes(response, labels)
+        if len(labels) != 2:
+            remedy = "Use family='multinomial', or give proportions between 0 and 1. " * (len(labels) > 2)
+            raise DataError(
+                f"A binomial response needs two classes, but has {some(labels)}. {remedy}".strip()
+            )
+        return Outcome(codes[None].astype(np.float64), weights, labels=labels)
+
+    def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
+        if labels and not 0 < mean[0] < 1:
+            raise DataError(f"Class {labels[int(mean[0] <= 0)]!r} has no rows of positive weight.")
+        return self.link.link(mean)
+
+    def loss_and_gradient(
+        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.link, Logit):
+            events = w * y[0]
+            np.minimum(eta, 700, out=eta)
+            linear = eta[:, 0] @ events
+            odds = np.exp(eta, out=eta)
+            total = odds + 1
+            odds /= total
+            odds *= w
+            odds -= events
+            return np.log(total, out=total)[:, 0] @ w - linear, odds
+        if isinstance(self.link, ProbabilityLink):
+            log_event, log_other, rise, fall = self.link.tails(eta)
+            events, others = w * y[0], w * (1 - y[0])
+            return -(log_event[:, 0] @ events + log_other[:, 0] @ others), others * fall - events * rise
+        loss, gradient = super().loss_and_gradient(y, w, eta)
+        return loss + self.saturated_loss(y, w), gradient
+
+    def saturated_loss(self, y: np.ndarray, w: np.ndarray) -> float:
+        mixed = (y[0] > 0) & (y[0] < 1)
+        share = y[0, mixed]
+        return -float((share * np.log(share) + (1 - share) * np.log1p(-share)) @ w[mixed])
+
+    def information(self, eta: np.ndarray) -> np.ndarray:
+        if isinstance(self.link, Logit):
+            return self.link.derivative(eta)
+        if isinstance(self.link, ProbabilityLink):
+            _, _, rise, fall = self.link.tails(eta)
+            return rise * fall
+        return super().information(eta)
+
+    def held_out_deviance(self, outcome: Outcome, eta: np.ndarray, held: np.ndarray | slice) -> np.ndarray:
+        limits = self.link.link(np.array([PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR]))
+        return super().held_out_deviance(outcome, eta.clip(*limits), held)
+
+    def strata_for_folds(self, outcome: Outcome) -> np.ndarray:
+        return (outcome.y[0] > 0).astype(np.int64) + (outcome.y[0] == 1)
+
+    def separates(self, outcome: Outcome, eta: np.ndarray) -> bool:
+        y, used = outcome.y[0], outcome.weights > 0
+        return bool(eta[0, used & (y < 1)].max() < eta[0, used & (y > 0)].min())

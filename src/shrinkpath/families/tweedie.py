@@ -1,0 +1,114 @@
+"""Families whose variance is a power of the mean."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shrinkpath.errors import DataError
+from shrinkpath.families.base import SMALL_GAIN, Family
+from shrinkpath.families.links import Link, Log
+from shrinkpath.families.outcome import require
+
+
+class Tweedie(Family):
+    """Variance μ^power, for power ≥ 1. Between 1 and 2 the response is positive or exactly zero."""
+
+    unbounded_cause = "some group of rows has only zero responses"
+
+    def __init__(self, power: float = 1.5, link: str | Link = "log") -> None:
+        if not 1 <= power < np.inf:
+            raise DataError(f"The Tweedie power must be at least 1, not {power}.")
+        super().__init__(link)
+        self.power = float(power)
+
+    @property
+    def name(self) -> str:
+        return f"Tweedie({self.power:g})" if type(self) is Tweedie else super().name
+
+    def check(self, y: np.ndarray) -> None:
+        if self.power < 2:
+            require(y >= 0, y, f"A {self.name} response must not be negative")
+        else:
+            require(y > 0, y, f"A {self.name} response must be positive")
+
+    def variance(self, mu: np.ndarray) -> np.ndarray:
+        return mu**self.power
+
+    def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        log_mu = np.log(mu)
+        return 2 * (self._loss_and_slope(y, log_mu)[0] - self._best_loss(y))
+
+    def _loss_and_slope(self, y: np.ndarray, log_mu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """∫ (μ − y) / V(μ) dμ, and its derivative in log μ."""
+        low, high = 1 - self.power, 2 - self.power
+        falling = y * np.exp(low * log_mu) if low else y
+        rising = np.exp(high * log_mu) if high else 1
+        return (rising / high if high else log_mu) - (falling / low if low else y * log_mu), rising - falling
+
+    def _best_loss(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y > 0, self._loss_and_slope(y, np.log(np.where(y > 0, y, 1)))[0], 0)
+
+    def loss_and_gradient(
+        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.link, Log):
+            loss, slope = self._loss_and_slope(y, eta)
+        else:
+            mu = self.link.inverse(eta)
+            loss, slope = self._loss_and_slope(y, np.log(mu))
+            slope *= self.link.derivative(eta) / mu
+        slope *= w
+        return loss[:, 0] @ w, slope
+
+    def saturated_loss(self, y: np.ndarray, w: np.ndarray) -> float:
+        return float(self._best_loss(y[0]) @ w)
+
+    def information(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp((2 - self.power) * eta) if isinstance(self.link, Log) else super().information(eta)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        expected = self.information(eta)
+        if self.power == 1 or not isinstance(self.link, Log):
+            return expected
+        # Past power 2 the loss is not convex where y is far below μ.
+        return expected * np.maximum(
+            2 - self.power + (self.power - 1) * y * np.exp(-eta), 1e-2 * (self.power > 2)
+        )
+
+
+class Poisson(Tweedie):
+    """Counts, or rates with exposure as the weight."""
+
+    fixed_dispersion = True
+
+    def __init__(self, link: str | Link = "log") -> None:
+        super().__init__(1, link)
+
+    def loss_and_gradient(
+        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not isinstance(self.link, Log):
+            return super().loss_and_gradient(y, w, eta)
+        linear = eta[:, 0] @ (w * y[0])
+        mu = np.exp(eta, out=eta)
+        loss = mu[:, 0] @ w - linear
+        mu -= y
+        mu *= w
+        return loss, mu
+
+    def has_levelled_off(self, explained: Sequence[float]) -> bool:
+        return explained[-1] - explained[-5] < 10 * SMALL_GAIN * explained[-1]
+
+
+class Gamma(Tweedie):
+    """Positive responses with a constant coefficient of variation."""
+
+    def __init__(self, link: str | Link = "log") -> None:
+        super().__init__(2, link)
+
+
+class InverseGaussian(Tweedie):
+    """Positive responses with variance μ³. With the log link its loss is not convex everywhere."""
+
+    def __init__(self, link: str | Link = "log") -> None:
+        super().__init__(3, link)

@@ -1,0 +1,1 @@
+"""Statistics of solved points: scores, degrees of freedom, information criteria and error rates."""

@@ -1,0 +1,71 @@
+"""Predictors given as an array, a sparse matrix or a frame of numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkpath.errors import DataError, some
+from shrinkpath.formula import as_frame, numeric_matrix
+
+Matrix = np.ndarray | sparse.csc_array
+
+
+def is_frame(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+
+
+def as_matrix(X: Any) -> Matrix:
+    """float64 and contiguous, or canonical CSC. It is X's own memory where X is already so."""
+    if is_frame(X):
+        return numeric_matrix(X)
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64).filled(np.nan)
+    try:
+        matrix = X if sparse.issparse(X) else np.asarray(X)
+        if matrix.dtype.kind in "cmM":
+            raise TypeError(f"its type is {matrix.dtype}")
+        matrix = matrix.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"X must be a matrix of numbers ({error}). For factors, use a formula.") from None
+    if matrix.ndim == 1:
+        matrix = matrix.reshape(-1, 1)
+    if matrix.ndim != 2:
+        raise DataError(f"X must have rows and columns, not shape {matrix.shape}.")
+    if not sparse.issparse(matrix):
+        return matrix if matrix.flags.forc and matrix.flags.aligned else matrix.copy(order="K")
+    matrix = sparse.csc_array(matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def in_fitted_order(X: Any, columns: Sequence[Any]) -> pd.DataFrame:
+    """A frame's columns, matched by name."""
+    frame = as_frame(X)
+    if frame.columns.tolist() == columns:
+        return frame
+    if absent := [name for name in columns if name not in frame.columns]:
+        raise DataError(f"The new data lacks the columns {some(absent)}.")
+    return frame[list(columns)]
+
+
+def places(matrix: Matrix, test: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the values that pass `test`."""
+    if isinstance(matrix, np.ndarray):
+        return test(matrix).nonzero()  # type: ignore[no-any-return]
+    found = test(matrix.data).nonzero()[0]
+    return matrix.indices[found], np.searchsorted(matrix.indptr, found, side="right") - 1
+
+
+def refuse(matrix: Matrix, test: np.ufunc, what: str, names: Sequence[Any], remedy: str) -> None:
+    rows, columns = places(matrix, test)
+    if len(rows):
+        named = [names[j] for j in np.unique(columns)]
+        raise DataError(
+            f"X has {what} in column {some(named)}, at row position {some(np.unique(rows))}. {remedy}"
+        )

@@ -1,0 +1,73 @@
+"""The compile policy: one signature a kernel, read from its annotations, compiled on first use."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
+
+import numba
+import numpy as np
+from numba import types
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# The In types also accept read-only arrays, which Numba would otherwise compile for separately.
+Vector = Annotated[np.ndarray, types.float64[::1]]
+Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
+Stack = Annotated[np.ndarray, types.float64[:, :, ::1]]
+SingleMatrix = Annotated[np.ndarray, types.float32[:, ::1]]
+Ints = Annotated[np.ndarray, types.int64[::1]]
+InVector = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=True)]
+InMatrix = Annotated[np.ndarray, types.Array(types.float64, 2, "C", readonly=True)]
+InInts = Annotated[np.ndarray, types.Array(types.int64, 1, "C", readonly=True)]
+# Unsigned indices spare the check for a negative index in every gather.
+InIndices = Annotated[np.ndarray, types.Array(types.uint32, 1, "C", readonly=True)]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+
+    @functools.cache
+    def compiled() -> Any:
+        signature = tuple(_argument_types(function))
+        # Numba's cache watches only a kernel's own file; this name makes it watch the helpers' too.
+        function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+        jit = functools.partial(numba.njit, signature, no_cfunc_wrapper=True, **_OPTIONS)
+        try:
+            return jit(cache=True)(function)
+        except (RuntimeError, OSError):  # nowhere to write
+            return jit()(function)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return compiled()(*args, **kwargs)
+
+    return call
+
+
+def _argument_types(annotated: Any) -> list[types.Type]:
+    hints = get_type_hints(annotated, include_extras=True)
+    return [_numba_type(hint) for name, hint in hints.items() if name != "return"]
+
+
+def _numba_type(hint: Any) -> types.Type:
+    if hasattr(hint, "_fields"):
+        return types.BaseTuple.from_types(_argument_types(hint), hint)
+    return _SCALARS.get(hint) or hint.__metadata__[0]
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:8]

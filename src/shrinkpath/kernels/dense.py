@@ -1,0 +1,133 @@
+"""Loops over a dense matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath.kernels.blas import LOWER, PLAIN, TRANSPOSED, dsyrk, ssyrk
+from shrinkpath.kernels.compile import (
+    InInts,
+    InMatrix,
+    Ints,
+    InVector,
+    Matrix,
+    SingleMatrix,
+    Vector,
+    helper,
+    kernel,
+)
+
+TILE_ROWS = 256
+
+
+class Window(NamedTuple):
+    """Some columns of `base`, as (x − center) × scale. `base` holds the transpose if `by_column`."""
+
+    by_column: bool
+    columns: Ints
+    center: Vector
+    scale: Vector
+
+
+@kernel
+def shifted_sums(
+    base: InMatrix,
+    by_column: bool,
+    corner: InInts,
+    weights: InVector,
+    shift: InVector,
+    sums: Vector,
+    squares: Vector,
+) -> None:
+    """Add Σ w (x − shift) and Σ w (x − shift)² for each column of the part that starts at `corner`."""
+    if by_column:
+        for j in range(sums.size):
+            column, linear, quadratic = base[corner[1] + j, corner[0] :], 0.0, 0.0
+            for i in range(weights.size):
+                deviation = column[i] - shift[j]
+                linear += weights[i] * deviation
+                quadratic += weights[i] * deviation * deviation
+            sums[j] += linear
+            squares[j] += quadratic
+    else:
+        for i in range(weights.size):
+            row, weight = base[corner[0] + i, corner[1] :], weights[i]
+            for j in range(sums.size):
+                deviation = row[j] - shift[j]
+                sums[j] += weight * deviation
+                squares[j] += weight * deviation * deviation
+
+
+@helper
+def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out: np.ndarray) -> None:
+    """Copy the window, rows scaled, in base's layout. A spare column at the end of `out` gets the scales."""
+    by_column, columns, center, scale = window
+    count = columns.size
+    if by_column:
+        for j in range(count):
+            column, line = base[columns[j], first_row:], out[j]
+            for i in range(row_scale.size):
+                line[i] = (column[i] - center[j]) * scale[j] * row_scale[i]
+        if out.shape[0] > count:
+            for i in range(row_scale.size):
+                out[count, i] = row_scale[i]
+        return
+    consecutive = True
+    for j in range(count):
+        consecutive &= columns[j] == j
+    for i in range(row_scale.size):
+        row, line, factor = base[first_row + i], out[i], row_scale[i]
+        if consecutive:
+            for j in range(count):
+                line[j] = (row[j] - center[j]) * scale[j] * factor
+        else:
+            for j in range(count):
+                line[j] = (row[np.uint64(columns[j])] - center[j]) * scale[j] * factor
+        if line.size > count:
+            line[count] = factor
+
+
+@kernel
+def extract(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out: Matrix) -> None:
+    _fill(base, window, first_row, row_scale, out)
+
+
+@kernel
+def gram(
+    base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: Matrix, out: Matrix
+) -> None:
+    """Add the upper triangle of the Gram matrix, centring each tile of rows before it is multiplied."""
+    side, size = TRANSPOSED if window.by_column else PLAIN, out.shape[0]
+    for first in range(0, row_scale.size, TILE_ROWS):
+        part = row_scale[first : first + TILE_ROWS]
+        _fill(base, window, first_row + first, part, tile)
+        dsyrk((LOWER, side, size, part.size, 1.0, tile, tile.shape[1], 1.0, out, size))
+
+
+@kernel
+def single_gram(
+    base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: SingleMatrix, out: SingleMatrix
+) -> None:
+    side, size, one = TRANSPOSED if window.by_column else PLAIN, out.shape[0], np.float32(1)
+    for first in range(0, row_scale.size, TILE_ROWS):
+        part = row_scale[first : first + TILE_ROWS]
+        _fill(base, window, first_row + first, part, tile)
+        ssyrk((LOWER, side, size, part.size, one, tile, tile.shape[1], one, out, size))
+
+
+@kernel
+def mirror(matrix: Matrix) -> None:
+    """Copy the upper triangle onto the lower, a cache line of columns at a time."""
+    for first in range(0, matrix.shape[0], 8):
+        for i in range(first + 1, matrix.shape[0]):
+            for j in range(first, min(first + 8, i)):
+                matrix[i, j] = matrix[j, i]
+
+
+@kernel
+def standardize_products(products: Matrix, sums: InVector, center: InVector, scale: InVector) -> None:
+    """Turn products with raw columns into products with (x − center) × scale."""
+    for lane in range(sums.size):
+        line = products[lane]
+        for j in range(line.size):
+            line[j] = (line[j] - sums[lane] * center[j]) * scale[j]

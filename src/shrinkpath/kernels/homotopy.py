@@ -1,0 +1,91 @@
+"""The lasso's exact piecewise-linear path (least angle regression with the lasso modification)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath.kernels import cholesky
+from shrinkpath.kernels.compile import Ints, InVector, Matrix, Vector, kernel
+from shrinkpath.kernels.vectors import add_multiple, copy, subtract_product
+
+NO_COLUMN = -1
+_DEPENDENT = 1e-11
+
+
+class State(NamedTuple):
+    theta: Vector
+    pull: Vector  # the negative gradient
+    sign: Vector  # ±1 if active, 0 if not, NaN if spanned by the active columns
+    upper: Matrix  # the Cholesky factor of the active Gram matrix
+    order: Ints
+
+
+@kernel
+def follow(
+    gram: Matrix,
+    ridge: float,
+    l1: InVector,
+    lam: float,
+    state: State,
+    knots: Vector,
+    columns: Ints,
+    out: Matrix,
+) -> int:
+    """Go down from λ, writing each knot, the column that enters or leaves there, and θ. Returns their number."""
+    theta, pull, sign, upper, order = state
+    work = np.empty((4, theta.size))
+    direction, move, drift, scratch = work[0], work[1], work[2], work[3]
+    size = count = 0
+    for j in range(sign.size):
+        size += abs(sign[j]) == 1.0
+    while count < knots.size and lam > 0.0:
+        for i in range(size):
+            direction[i] = sign[order[i]] * l1[order[i]]
+        cholesky.solve(upper, size, direction)
+        for j in range(move.size):
+            move[j] = drift[j] = 0.0
+        for i in range(size):
+            move[order[i]] = direction[i]
+        subtract_product(gram, move, drift)
+
+        fall, column, place = lam * (1 - 1e-9), NO_COLUMN, -1
+        for j in range(theta.size if size < len(upper) else 0):
+            for side in (1.0, -1.0):
+                gap, closing = lam * l1[j] - side * pull[j], l1[j] + side * drift[j]
+                if gap < fall * closing and closing > _DEPENDENT * l1[j] and sign[j] == 0.0:
+                    fall, column = max(gap, 0.0) / closing, j
+        for i in range(size):
+            j = order[i]
+            if sign[j] * move[j] < 0.0 and -theta[j] / move[j] < fall:
+                fall, column, place = max(-theta[j] / move[j], 0.0), j, i
+        if column == NO_COLUMN:
+            fall = lam
+        lam -= fall
+        add_multiple(fall, move, theta)
+        add_multiple(fall, drift, pull)
+        add_multiple(-fall * ridge, move, pull)
+
+        if place >= 0:
+            cholesky.delete(upper, size, place, scratch)
+            size -= 1
+            for i in range(place, size):
+                order[i] = order[i + 1]
+            theta[column] = 0.0
+            for j in range(sign.size):
+                if j == column or sign[j] != sign[j]:
+                    sign[j] = 0.0
+        elif column != NO_COLUMN:
+            order[size], scratch[0] = column, 0.0
+            for i in range(size + 1):
+                upper[i, size] = gram[column, order[i]]
+            upper[size, size] += ridge
+            cholesky.extend(upper, size, size + 1, scratch)
+            if upper[size, size] ** 2 <= _DEPENDENT * gram[column, column]:
+                sign[column] = np.nan
+                continue
+            sign[column] = 1.0 if pull[column] > 0.0 else -1.0
+            size += 1
+        knots[count], columns[count] = lam, column
+        copy(theta, out[count])
+        count += 1
+    return count

@@ -1,0 +1,114 @@
+"""Loops over sparse columns, eight right-hand sides at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath.kernels.compile import (
+    InIndices,
+    InInts,
+    InMatrix,
+    Ints,
+    InVector,
+    Matrix,
+    Vector,
+    helper,
+    kernel,
+)
+from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, splat, store
+
+
+class Spans(NamedTuple):
+    """Where each column lies in CSC arrays, so that a subset of columns or a run of rows needs no copy."""
+
+    starts: Ints
+    stops: Ints
+    first_row: int
+
+
+@helper
+def entries(spans: Spans, j: int) -> range:
+    return range(np.uint64(spans.starts[j]), np.uint64(spans.stops[j]))
+
+
+@kernel
+def product(
+    data: InVector, rows: InIndices, spans: Spans, coefs: InMatrix, work: Matrix, out: Matrix
+) -> None:
+    """out = coefs @ Xᵀ for at most WIDTH rows of coefs. `work` is zero, with n + 1 rows."""
+    count, spare = coefs.shape[0], out.shape[1]
+    for j in range(spans.starts.size):
+        for lane in range(count):
+            work[spare, lane] = coefs[lane, j]
+        coef = load(work, spare)
+        if any_nonzero(coef):
+            for k in entries(spans, j):
+                i = rows[k] - spans.first_row
+                store(work, i, load(work, i) + splat(data[k]) * coef)
+    for lane in range(count):
+        for i in range(out.shape[1]):
+            out[lane, i] = work[i, lane]
+
+
+@kernel
+def transposed_product(
+    data: InVector, rows: InIndices, spans: Spans, values: InMatrix, work: Matrix, out: Matrix, first: int
+) -> None:
+    """out[:, first:] = values @ X for at most WIDTH rows of values. `work` has n + WIDTH rows."""
+    count, spare, columns = values.shape[0], values.shape[1], spans.starts.size
+    for lane in range(count):
+        for i in range(spare):
+            work[i, lane] = values[lane, i]
+    for group in range(0, columns, WIDTH):
+        size = min(WIDTH, columns - group)
+        for j in range(size):
+            total = splat(0.0)
+            for k in entries(spans, group + j):
+                total = total + splat(data[k]) * load(work, rows[k] - spans.first_row)
+            store(work, spare + j, total)
+        for lane in range(count):
+            for j in range(size):
+                out[lane, first + group + j] = work[spare + j, lane]
+
+
+@kernel
+def moments(
+    data: InVector, rows: InIndices, spans: Spans, weights: InVector, mean: Vector, deviation: Vector
+) -> None:
+    """The mean and standard deviation of each column, for weights that sum to 1."""
+    weighted_rows = 0
+    for i in range(weights.size):
+        weighted_rows += weights[i] > 0.0
+    for j in range(mean.size):
+        count, total, covered, low, high = 0, 0.0, 0.0, np.inf, -np.inf
+        for k in entries(spans, j):
+            weight = weights[rows[k] - spans.first_row]
+            total += weight * data[k]
+            if weight > 0.0:
+                count, covered = count + 1, covered + weight
+                low, high = min(low, data[k]), max(high, data[k])
+        if count < weighted_rows:
+            low, high = min(low, 0.0), max(high, 0.0)
+        mean[j], deviation[j] = total, 0.0
+        if low == high and total == total:
+            mean[j] = low
+            continue
+        unit = 1.0 / (high - low)  # keeps the squares in range
+        squares = max(1.0 - covered, 0.0) * (total * unit) ** 2 if count < weighted_rows else 0.0
+        for k in entries(spans, j):
+            squares += weights[rows[k] - spans.first_row] * ((data[k] - total) * unit) ** 2
+        deviation[j] = np.sqrt(squares) * (high - low)
+
+
+@kernel
+def seek(rows: InIndices, starts: InInts, stops: InInts, row: int, out: Ints) -> None:
+    """The position in each column of its first entry at or after `row`."""
+    for j in range(starts.size):
+        low, high = starts[j], stops[j]
+        while low < high:
+            middle = (low + high) // 2
+            if rows[middle] < row:
+                low = middle + 1
+            else:
+                high = middle
+        out[j] = low

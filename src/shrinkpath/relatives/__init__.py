@@ -1,0 +1,1 @@
+"""The lasso's relatives, each a thin layer on the engine."""

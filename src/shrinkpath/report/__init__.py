@@ -1,0 +1,1 @@
+"""Tables, pages and plots, drawn from plain frames."""

@@ -1,0 +1,1 @@
+"""What a model gives back: a Path, a CrossValidation or a Fit."""

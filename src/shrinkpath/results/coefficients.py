@@ -1,0 +1,52 @@
+"""Solved points as labelled coefficients and predictions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkpath.errors import DataError
+from shrinkpath.inference.metrics import predicted_classes
+from shrinkpath.inputs.schema import NewData, Schema
+from shrinkpath.solver.track import Track
+
+
+def coefficient_array(schema: Schema, track: Track) -> np.ndarray:
+    """By λ, output and coefficient, zeros included and the intercept first."""
+    out = np.zeros((len(track), schema.outputs, schema.intercept + schema.p))
+    out[..., track.columns + schema.intercept] = track.slopes
+    if schema.intercept:
+        out[..., 0] = track.intercepts
+    return out
+
+
+def predictions(schema: Schema, track: Track, new: NewData, kind: str, by_lambda: bool) -> Any:
+    """One entry for each row given: pandas objects for a frame, arrays for an array."""
+    with np.errstate(over="ignore"):
+        return labelled(
+            schema, track.lambdas if by_lambda else None, track.predictor(new.design, new.offset), new, kind
+        )
+
+
+def labelled(schema: Schema, lambdas: np.ndarray | None, eta: np.ndarray, new: NewData, kind: str) -> Any:
+    """η by λ, output and row, on the scale that `kind` names."""
+    family, by_output = schema.family, schema.outputs > 1
+    kinds = ["response", "link", *["class"] * family.classifies, *["risk"] * (not family.has_intercept)]
+    if kind not in kinds:
+        raise DataError(f"type must be one of {', '.join(map(repr, kinds))} for {family!r}, not {kind!r}.")
+    if kind == "class":
+        values, by_output = pd.Index(schema.labels).to_numpy()[predicted_classes(family, eta)[:, None]], False
+    else:
+        values = eta if kind == "link" else family.mean(eta)
+    values = new.spread(values.T)
+    if new.index is None:
+        values = values if by_output else values[:, 0]
+        return values if lambdas is not None else values[..., 0]
+    if lambdas is None:
+        if by_output:
+            return pd.DataFrame(values[..., 0], new.index, list(schema.labels or ()), copy=False)
+        return pd.Series(values[:, 0, 0], new.index, copy=False)
+    columns = pd.Index(lambdas, name="lambda")
+    if by_output:
+        columns = pd.MultiIndex.from_product([schema.labels, columns])
+    return pd.DataFrame(values.reshape(new.n, len(columns)), new.index, columns, copy=False)

@@ -1,0 +1,1 @@
+"""Fitting along a grid, and choosing among the fits by resampling."""

@@ -1,0 +1,1 @@
+"""The path driver, its working sets and Newton steps, and the certificate."""

@@ -1,0 +1,289 @@
+"""The smooth part of the objective: loss, gradient and Hessian at given coefficients.
+
+Coordinate j·K + k is column j's coefficient for output k; the intercept is the last column.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import pandas as pd
+
+from shrinkpath import parallel
+from shrinkpath.design import Design
+from shrinkpath.design.design import PIECE
+from shrinkpath.families.base import Family, Likelihood
+from shrinkpath.families.outcome import Outcome
+from shrinkpath.lazy import lazy
+
+# Rows in a chunk, so that a batch's linear predictors stay in cache.
+CHUNK_ROWS = 4096
+# A float32 Hessian is wrong by about 1e-6 of its diagonal, which must not make it indefinite.
+_SINGLE_JITTER, _DOUBLE_JITTER = 1e-5, 1e-14
+
+
+class View(ABC):
+    """The problem with all but some coordinates held at zero."""
+
+    coordinates: np.ndarray
+    hessian_cost: float = 0.0  # in evaluations of one λ
+
+    @abstractmethod
+    def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each row of θ's loss, and its gradient on these coordinates, or on all if `whole`."""
+
+    @abstractmethod
+    def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
+        """The Hessian at one θ. A `rough` one may use float32; `expected` asks for Fisher's information."""
+
+    @abstractmethod
+    def reach(self, move: np.ndarray) -> float:
+        """The largest change that this move of θ makes in any row's linear predictor."""
+
+    def hessian_rows(self, first: int) -> np.ndarray:
+        """The rows from `first` on of a quadratic problem's Hessian."""
+        return self.hessian(np.zeros(len(self.coordinates)))[first:]
+
+    def separates(self, theta: np.ndarray) -> bool:
+        """Whether this θ is known to order the responses perfectly."""
+        return False
+
+    def precise(self) -> "View":
+        """The same view, with gradients from the rows themselves where it has used their sums."""
+        return self
+
+
+class Problem(ABC):
+    n: int
+    outputs: int
+    size: int
+    stored: int  # the numbers that one evaluation reads
+    quadratic: bool
+    batch = 16  # the λ to take together when every coordinate is in play
+
+    @abstractmethod
+    def restrict(self, coordinates: np.ndarray, known: View | None = None) -> View:
+        """A view of these coordinates. `known` is a view of the first of them, to save work."""
+
+
+class RowProblem(Problem):
+    """A standardised design and an outcome in memory."""
+
+    def __init__(self, design: Design, outcome: Outcome, family: Family, total_weight: float) -> None:
+        self.design, self.outcome, self.family, self.total_weight = design, outcome, family, total_weight
+        self.outputs = len(outcome.y) if family.multiple else 1
+        self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
+        # Rows without weight get η = 0, or an overflow there would turn 0 × ∞ into NaN.
+        self.idle = (
+            None if self.quadratic or outcome.weights.all() else (outcome.weights > 0).astype(np.float64)
+        )
+
+    @property
+    def stored(self) -> int:  # type: ignore[override]
+        return self.design.stored
+
+    @lazy
+    def likelihood(self) -> Likelihood:
+        return self.family.likelihood(self.outcome, self.total_weight)
+
+    @lazy
+    def chunks(self) -> list[tuple[slice, "RowProblem"]]:
+        count = self.n // max(CHUNK_ROWS // self.outputs, 1024) if self.family.by_rows else 1
+        if count > 1:
+            count = min(count, self.stored // (16 * self.design.p + 1)) // 2 * 2
+        if count <= 1:
+            return []
+        return [
+            (
+                rows,
+                RowProblem(self.design.rows(rows), self.outcome.rows(rows), self.family, self.total_weight),
+            )
+            for rows in parallel.runs(self.n, count)
+        ]
+
+    def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "RowView":
+        return RowView(self, coordinates, known.design if isinstance(known, RowView) else None)
+
+    def predictor(self, design: Design, coefs: np.ndarray) -> np.ndarray:
+        eta = design.dot(coefs).reshape(-1, self.outputs, self.n)
+        if self.outcome.offset is not None:
+            eta += self.outcome.offset
+        if self.idle is not None:
+            eta *= self.idle
+        return eta
+
+    def as_moments(self) -> "MomentProblem":
+        """A quadratic problem reduced to its sums, after which no step reads the rows."""
+        y, weights = self.outcome.y, self.outcome.weights / self.total_weight
+        weighted = y * weights
+        return MomentProblem(
+            self.design.gram(weights), self.design.tdot(weighted), np.vdot(y, weighted), self.n, self
+        )
+
+
+class RowView(View):
+    def __init__(self, problem: RowProblem, coordinates: np.ndarray, known: Design | None) -> None:
+        self.problem, self.coordinates, self.outputs = problem, coordinates, problem.outputs
+        columns = coordinates
+        if self.outputs > 1:
+            self.output_of = coordinates % self.outputs
+            self.column_of, columns = pd.factorize(coordinates // self.outputs)
+        self.design = problem.design.compact(columns, known)
+
+    @property
+    def hessian_cost(self) -> float:  # type: ignore[override]
+        size, n = len(self.coordinates), self.problem.n
+        per_row = self.design.stored / n * self.outputs + 1
+        building = n * per_row * (per_row / 16 + 4 if per_row > size / 2 else 12 * per_row)
+        return (building + size**3 / 10 + 1e6) / (n * (per_row + 20) + 4 * size**2 + 3e4)
+
+    @lazy
+    def _chunks(self) -> list[tuple[Design, RowProblem]]:
+        return [(self.design.rows(rows), chunk) for rows, chunk in self.problem.chunks]
+
+    def _coefs(self, theta: np.ndarray) -> np.ndarray:
+        """One row for each λ and output, one column for each column of the design."""
+        if self.outputs == 1:
+            return theta
+        coefs = np.zeros((len(theta), self.outputs, self.design.p))
+        coefs[:, self.output_of, self.column_of] = theta
+        return coefs.reshape(len(theta) * self.outputs, -1)
+
+    def predictor(self, theta: np.ndarray) -> np.ndarray:
+        return self.problem.predictor(self.design, self._coefs(theta))
+
+    def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        coefs = self._coefs(theta)
+
+        def sums(part: tuple[Design, RowProblem]) -> tuple[np.ndarray, np.ndarray]:
+            design, rows = part
+            loss, slopes = rows.likelihood.evaluate(rows.predictor(design, coefs))
+            return loss, (rows.design if whole else design).tdot(slopes.reshape(-1, rows.n))
+
+        if self._chunks:
+            loss, gradient = (
+                sum(terms) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True)
+            )
+        else:
+            loss, gradient = sums((self.design, self.problem))
+        if self.outputs == 1:
+            return loss, gradient
+        gradient = gradient.reshape(len(theta), self.outputs, -1)
+        if whole:
+            return loss, gradient.transpose(0, 2, 1).reshape(len(theta), -1)
+        return loss, np.ascontiguousarray(gradient[:, self.output_of, self.column_of])
+
+    def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
+        likelihood, size = self.problem.likelihood, len(self.coordinates)
+        if self.problem.quadratic:
+            gram = self.design.gram(likelihood.weights)
+            return gram if self.outputs == 1 else _for_outputs(gram, self.column_of, self.output_of)
+        eta = self.predictor(theta[None])
+        diagonal = likelihood.curvature(eta, expected)[0]
+        single = rough and self.problem.n * size * size > 3e7 and 1e-20 < diagonal.sum() < 1e20
+        if self.outputs == 1:
+            out = self.design.gram(diagonal[0], single)
+        else:
+            out = self._coupled_hessian(diagonal, likelihood.coupling(eta[0]), single)
+        out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
+        if not self.problem.family.has_intercept:
+            most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
+            parts = parallel.runs(size, max(size * self.problem.n // 250_000, 1))
+            means = np.vstack(
+                parallel.map_over(
+                    lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts
+                )
+            )
+            out -= means @ means.T
+        return out
+
+    def _coupled_hessian(self, diagonal: np.ndarray, coupling: np.ndarray | None, single: bool) -> np.ndarray:
+        places = [(self.output_of == k).nonzero()[0] for k in range(self.outputs)]
+        columns = [self.column_of[place] for place in places]
+        designs = [
+            self.design.select(own) if len(own) == self.design.p else self.design.compact(own)
+            for own in columns
+        ]
+        out = np.zeros((len(self.coordinates),) * 2)
+
+        def fill(pair: tuple[int, int]) -> None:
+            k, other = pair
+            weights = diagonal[k] if k == other else coupling[k] * coupling[other]  # type: ignore[index]
+            if np.array_equal(columns[k], columns[other]):
+                block = designs[k].gram(weights, single)
+            else:
+                block = designs[k].cross(designs[other], weights)
+            out[np.ix_(places[k], places[other])] = block if k == other else -block
+            out[np.ix_(places[other], places[k])] = block.T if k == other else -block.T
+
+        used = [k for k in range(self.outputs) if len(places[k])]
+        parallel.map_over(
+            fill, [(k, j) for k in used for j in used if j == k or (j < k and coupling is not None)]
+        )
+        return out
+
+    def hessian_rows(self, first: int) -> np.ndarray:
+        if self.outputs > 1 or first == 0:
+            return super().hessian_rows(first)
+        return self.design.select(slice(first, None)).cross(self.design, self.problem.likelihood.weights)
+
+    def separates(self, theta: np.ndarray) -> bool:
+        outcome, family = self.problem.outcome, self.problem.family
+        return not family.quadratic and family.separates(outcome, self.design.dot(self._coefs(theta[None])))
+
+    def reach(self, move: np.ndarray) -> float:
+        change = self.design.dot(self._coefs(move[None]))
+        return float(np.abs(change).max(where=self.problem.outcome.weights > 0, initial=0))
+
+
+class MomentProblem(Problem):
+    """Least squares from XᵀWX, XᵀWy (a row for each response) and yᵀWy."""
+
+    quadratic = True
+
+    def __init__(
+        self, gram: np.ndarray, products: np.ndarray, squares: float, n: int, rows: Problem | None
+    ) -> None:
+        self.gram, self.products, self.squares, self.n, self.rows = gram, products.T.ravel(), squares, n, rows
+        self.outputs, self.size, self.stored = len(products), products.size, gram.size
+
+    def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "MomentView":
+        return MomentView(self, coordinates)
+
+
+class MomentView(View):
+    def __init__(self, problem: MomentProblem, coordinates: np.ndarray, rows: View | None = None) -> None:
+        self.problem, self.coordinates, self.rows = problem, coordinates, rows
+        self.whole = len(coordinates) == problem.size and bool((coordinates[1:] > coordinates[:-1]).all())
+
+    def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        if self.rows is not None:
+            return self.rows.evaluate(theta, whole)
+        problem, coefs = self.problem, theta
+        if not self.whole:
+            coefs = np.zeros((len(theta), problem.size))
+            coefs[:, self.coordinates] = theta
+        if problem.outputs == 1:
+            gradient = coefs @ problem.gram
+        else:
+            gradient = (problem.gram @ coefs.reshape(len(theta), -1, problem.outputs)).reshape(len(theta), -1)
+        gradient -= problem.products
+        loss = (problem.squares + np.vecdot(coefs, gradient - problem.products)) / 2
+        return loss, gradient if whole or self.whole else gradient.take(self.coordinates, axis=1)
+
+    def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
+        if self.whole and self.problem.outputs == 1:
+            return self.problem.gram
+        return _for_outputs(self.problem.gram, *np.divmod(self.coordinates, self.problem.outputs))
+
+    def reach(self, move: np.ndarray) -> float:
+        return float(np.sqrt(abs(move @ self.hessian(move) @ move)))
+
+    def precise(self) -> View:
+        if self.rows is not None or self.problem.rows is None:
+            return self
+        return MomentView(self.problem, self.coordinates, self.problem.rows.restrict(self.coordinates))
+
+
+def _for_outputs(gram: np.ndarray, columns: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """The Hessian of several least-squares problems that share a design."""
+    return gram.take(columns, axis=0).take(columns, axis=1) * (outputs[:, None] == outputs)

@@ -1,0 +1,192 @@
+"""Three ways to minimise a penalised quadratic model of the loss, for a batch of λ.
+
+Each model is slope·(θ − center) + ½ (θ − center)ᵀ H (θ − center) + penalty, with a row of `centers` and
+`slopes` for each λ or one for all.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from shrinkpath import parallel
+from shrinkpath.kernels import descent, lanes, sweeps
+from shrinkpath.kernels.free_set import Factor
+from shrinkpath.penalties import Penalty
+from shrinkpath.solver.problems import RowView
+
+_MOST_SWEEPS = 400
+
+
+class Model(Protocol):
+    def solve(
+        self,
+        lambdas: np.ndarray,
+        tolerances: np.ndarray,
+        centers: np.ndarray,
+        slopes: np.ndarray,
+        starts: np.ndarray,
+    ) -> np.ndarray: ...
+
+
+class GramModel:
+    """H is held whole, with a Cholesky factor of its active part that is kept between calls."""
+
+    def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
+        self.gram, self.penalty = gram, penalty
+        self.factor = self._empty_factor(len(gram))
+
+    def _empty_factor(self, capacity: int) -> Factor:
+        upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
+        owner = self.penalty.by_coordinate(np.arange(self.penalty.count))
+        return Factor(
+            upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity))
+        )
+
+    def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
+        """Take in more coordinates, given their rows of H."""
+        old, size, factor = self.penalty.size, penalty.size, self.factor
+        self.penalty = penalty
+        if size > len(self.gram):
+            capacity, used = size + min(size, 1000), factor.tally[0]
+            gram, self.factor = np.empty((capacity, capacity)), self._empty_factor(capacity)
+            gram[:old, :old], self.gram = self.gram[:old, :old], gram
+            self.factor.upper[:used, :used], self.factor.order[:used] = (
+                factor.upper[:used, :used],
+                factor.order[:used],
+            )
+            self.factor.tally[:], self.factor.curvature[:, :old] = factor.tally, factor.curvature[:, :old]
+        self.factor = self.factor._replace(owner=penalty.by_coordinate(np.arange(penalty.count)))
+        self.gram[old:size, :size] = rows
+        self.gram[:old, old:size] = rows[:, :old].T
+
+    def solve(
+        self,
+        lambdas: np.ndarray,
+        tolerances: np.ndarray,
+        centers: np.ndarray,
+        slopes: np.ndarray,
+        starts: np.ndarray,
+    ) -> np.ndarray:
+        out = np.empty((len(lambdas), self.penalty.size))
+        descent.minimize(
+            self.gram, self.factor, self.penalty.blocks, lambdas, tolerances, centers, slopes, starts, out
+        )
+        return out
+
+
+class SpectralModel:
+    """Ridge without bounds: one eigendecomposition serves every λ."""
+
+    def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
+        ridge = penalty.by_coordinate(penalty.blocks.l2)
+        self.gram, self.ridge, self.free, self.shrunk = gram, ridge, ridge == 0, ridge > 0
+        self.free_inverse = np.linalg.pinv(gram[self.free][:, self.free], rtol=1e-13, hermitian=True)
+        between = gram[self.free][:, self.shrunk]
+        self.absorbed = self.free_inverse @ between
+        unit = ridge[self.shrunk] ** -0.5
+        profiled = gram[self.shrunk][:, self.shrunk] - between.T @ self.absorbed
+        values, vectors = np.linalg.eigh(profiled * unit * unit[:, None])
+        self.values, self.vectors = np.maximum(values, 0), vectors * unit[:, None]
+
+    def solve(
+        self,
+        lambdas: np.ndarray,
+        tolerances: np.ndarray,
+        centers: np.ndarray,
+        slopes: np.ndarray,
+        starts: np.ndarray,
+    ) -> np.ndarray:
+        linear = centers @ self.gram - slopes
+        free = linear[:, self.free]
+        rotated = (linear[:, self.shrunk] - free @ self.absorbed) @ self.vectors
+        shrunk = (rotated / (self.values + lambdas[:, None])) @ self.vectors.T
+        out = np.empty((len(lambdas), len(self.ridge)))
+        out[:, self.shrunk], out[:, self.free] = shrunk, free @ self.free_inverse - shrunk @ self.absorbed.T
+        return out
+
+
+class SweepModel:
+    """H is never formed: sweeps read the columns, with each λ's own row weights.
+
+    Coupling between classes, and within Cox's risk sets, is left out; Anderson mixing makes up for it.
+    """
+
+    def __init__(self, view: RowView, penalty: Penalty, intercept: bool) -> None:
+        self.view, problem = view, view.problem
+        self.outputs, self.n = problem.outputs, problem.n
+        self.centred = intercept or not problem.family.has_intercept
+        constant = (view.coordinates >= problem.size - self.outputs) & intercept
+        self.intercepts, self.moving = constant.nonzero()[0], (~constant).nonzero()[0]
+        self.penalty = penalty.restrict((~constant[penalty.blocks.starts[:-1]]).nonzero()[0])
+        columns = self.moving if self.outputs == 1 else view.column_of[self.moving]
+        self.output = view.coordinates[self.moving] % self.outputs
+        self.intercept_output = view.coordinates[self.intercepts] % self.outputs
+        self.design = view.design.select(columns)
+        self.columns, self.center, self.scale = self.design.as_sparse()
+        self.hit_limit = False
+
+    def solve(
+        self,
+        lambdas: np.ndarray,
+        tolerances: np.ndarray,
+        centers: np.ndarray,
+        slopes: np.ndarray,
+        starts: np.ndarray,
+    ) -> np.ndarray:
+        centers, slopes = (np.broadcast_to(x, (len(lambdas), x.shape[1])) for x in (centers, slopes))
+
+        def solve_pack(pack: slice) -> np.ndarray:
+            padded = np.minimum(np.arange(pack.start, pack.start + lanes.WIDTH), pack.stop - 1)
+            solved = self._solve_pack(lambdas[padded], tolerances[padded], centers[padded], slopes[padded])
+            return solved[: pack.stop - pack.start]
+
+        return np.concatenate(parallel.map_over(solve_pack, lanes.packs(len(lambdas))))
+
+    def _row_weights(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights in lanes, and their sum for each output."""
+        likelihood = self.view.problem.likelihood
+        if not self.view.problem.quadratic:
+            weights = likelihood.curvature(self.view.predictor(centers))
+            return _in_lanes(weights.reshape(lanes.WIDTH, -1)), _in_lanes(weights.sum(axis=2) + 1e-300)
+        weights = likelihood.weights
+        rows = weights[:1] if weights.min() == weights.max() else np.tile(weights, self.outputs)
+        return _in_lanes(rows[None]), _in_lanes(np.full((1, self.outputs), weights.sum()))
+
+    def _solve_pack(
+        self, lambdas: np.ndarray, tolerances: np.ndarray, centers: np.ndarray, slopes: np.ndarray
+    ) -> np.ndarray:
+        size, penalty = len(self.moving), self.penalty
+        matrix = (self.columns.data, self.columns.indices, self.columns.spans)
+        weights, totals = self._row_weights(centers)
+        mean, diagonal, slope = lanes.zeros(size), lanes.zeros(size), _in_lanes(slopes[:, self.moving])
+        model = sweeps.Quadratic(self.scale, self.output, weights, totals, mean, diagonal, slope)
+        sweeps.weighted_sums(*matrix, model, self.n, self.centred, mean, diagonal)
+        level_slope = np.zeros((self.outputs, lanes.WIDTH))
+        level_slope[self.intercept_output] = slopes[:, self.intercepts].T
+        drift = mean - (self.center * self.scale)[:, None]  # each column's mean under the weights
+        slope -= drift * level_slope[self.output]
+        if penalty.grouped:
+            # Columns of different outputs do not interact, and within an output the trace bounds the rest.
+            bound = np.maximum.reduceat(diagonal, penalty.blocks.starts[:-1])
+            model = model._replace(curvature=bound * np.ceil(penalty.sizes / self.outputs)[:, None])
+
+        start = centers[:, self.moving]
+        now, before = (
+            sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2)
+        )
+        count = sweeps.sweep(
+            *matrix, model, penalty.blocks, self.n, lambdas[None], tolerances, _MOST_SWEEPS, now, before
+        )
+        self.hit_limit |= count == _MOST_SWEEPS
+        out = centers.copy()
+        out[:, self.moving] = now.theta.T
+        shifts = drift * (now.theta - start.T)
+        for place, k in zip(self.intercepts, self.intercept_output, strict=True):
+            out[:, place] -= level_slope[k] / totals[k] + (self.output == k) @ shifts
+        return out
+
+
+def _in_lanes(values: np.ndarray) -> np.ndarray:
+    out = lanes.zeros(values.shape[1])
+    out[:] = values.T
+    return out
