@@ -72,7 +72,7 @@ def test_relaxed_fit_blends_in_the_refit_of_the_selected_columns(family, seed, g
 
 
 def test_relaxing_is_refused_where_it_has_no_meaning():
-    X, y = dataset("binomial", 30, 100)
+    X, y = dataset("binomial", 80, 200)
     with pytest.raises(DataError, match="not supported for ridge"):
         Ridge.from_arrays(X, y).path([1]).at(1, gamma=0)
     model = Lasso.from_arrays(X, y, family="binomial")

@@ -6,9 +6,9 @@ from shrinkpath.kernels.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, dsyrk, dtrs
 from shrinkpath.kernels.compile import Matrix, Vector, helper
 from shrinkpath.kernels.vectors import add_multiple, copy
 
-# A dependent column gets this share of its diagonal as a pivot. Steps then run along the null
-# direction until a coefficient reaches zero, which is how duplicates and p > n resolve themselves.
-PIVOT_FLOOR = 1e-13
+# This share of the diagonal is added to it, so that dependent columns can be factored. Steps then run along
+# the null direction until a coefficient reaches zero, which is how duplicates and p > n resolve themselves.
+JITTER = 1e-12
 PANEL = 64
 
 
@@ -29,9 +29,11 @@ def extend(upper: Matrix, size: int, stop: int, floors: Vector) -> None:
         dsyrk((LOWER, PLAIN, count, size, -1.0, panel, stride, 1.0, corner, stride))
     for r in range(size, stop):
         row = upper[r, r:stop]
-        pivot = math.sqrt(max(abs(row[0]), floors[r - size], 1e-300))
+        floor = max(floors[r - size], 1e-300)
+        pivot = math.sqrt(max(row[0], floor))
+        scale = 1 / pivot if row[0] > floor / 4 else 0.0  # otherwise the row is only rounding error
         for i in range(row.size):
-            row[i] /= pivot
+            row[i] *= scale
         row[0] = pivot
         for i in range(1, row.size):
             add_multiple(-row[i], row[i:], upper[r + i, r + i : stop])

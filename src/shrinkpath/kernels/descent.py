@@ -136,7 +136,7 @@ def _newton(
         length = _first_obstacle(penalty, lam, theta, move, bold, reach, limit)
         if bold and largest(step) <= 2 * largest(theta):
             length = 1.0
-        elif not bold and penalty.l1.size < size:
+        elif penalty.l1.size < size:
             length = _backtrack(penalty, lam, theta, move, descent, dot(step, image), length)
         for i in range(count):
             theta[order[i]] += length * step[i]
@@ -179,12 +179,15 @@ def _first_obstacle(
     first_stop = 1.0
     for b in range(penalty.l1.size):
         first, stop = penalty.starts[b], penalty.starts[b + 1]
-        inward, squares = 0.0, 0.0
+        inward, squares, speed = 0.0, 0.0, 0.0
         for c in range(first, stop):
             inward -= theta[c] * move[c]
             squares += theta[c] * theta[c]
-        # A group does not pass through zero exactly, so zeroing it is a guess for bold rounds only.
-        vanishes = inward > 0.0 and lam * penalty.l1[b] > 0.0 and (bold or stop - first == 1)
+            speed += move[c] * move[c]
+        vanishes = inward > 0.0 and lam * penalty.l1[b] > 0.0
+        # A group passes beside zero. Unless it comes very near, zeroing it is a guess for bold rounds only.
+        if vanishes and not bold and inward * inward < 0.9999 * squares * speed:
+            first_stop, vanishes = min(first_stop, inward / speed), False
         for c in range(first, stop):
             limit[c] = penalty.upper[c] if move[c] > 0.0 else penalty.lower[c]
             reach[c] = (limit[c] - theta[c]) / move[c] if move[c] != 0.0 else math.inf

@@ -278,7 +278,7 @@ class Engine:
             first += len(run.lambdas)
         standardized = theta[..., :-2]
         if self.recentres:
-            self._recentre(standardized, lambdas, columns[chosen])
+            self._recentre(standardized, lambdas, columns[chosen], unit[chosen])
         slopes = standardized / unit[chosen]
         for bounds in (self.spec.penalty.lower, self.spec.penalty.upper):
             if bounds is not None:
@@ -290,7 +290,7 @@ class Engine:
         track = Track(lambdas, columns[chosen], slopes, intercepts, loss, kkt)
         return self.measured(track) if remeasure and self.solver.settings.margin < 1 and len(track) else track
 
-    def _recentre(self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray) -> None:
+    def _recentre(self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray, unit: np.ndarray) -> None:
         """Choose among equivalent multinomial fits as glmnet does: rows of median 0 for the lasso, else sum 0."""
         spec = self.spec.penalty
         shift = np.median(theta, axis=1) if self.medians else np.zeros_like(theta[:, 0])
@@ -298,10 +298,12 @@ class Engine:
         if not self.medians:  # at a positive λ the penalty has chosen
             free = free | (lambdas == 0)[:, None]
         shift = np.where(free, theta.mean(axis=1), shift)
-        for bounds in (spec.lower, spec.upper):
-            if bounds is not None:
-                shift[:, np.isfinite(bounds[columns])] = 0
-        theta -= shift[:, None]
+        lower, upper = (
+            sign * np.inf if bounds is None else bounds[columns] * unit
+            for sign, bounds in ((-1, spec.lower), (1, spec.upper))
+        )
+        theta -= shift.clip(theta.max(axis=1) - upper, theta.min(axis=1) - lower)[:, None]
+        theta.clip(lower, upper, out=theta)
 
     def measured(self, track: Track) -> Track:
         """The same points with their loss and certificate computed afresh."""
