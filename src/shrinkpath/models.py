@@ -10,10 +10,10 @@ import numpy as np
 
 from shrinkpath.errors import DataError, caller_variables
 from shrinkpath.families import Family, as_family
-from shrinkpath.formula import column
-from shrinkpath.inference.metrics import as_metric
+from shrinkpath.inference.metrics import Metric, as_metric
 from shrinkpath.inputs import dataset, options
 from shrinkpath.inputs.dataset import Dataset
+from shrinkpath.inputs.deferred import is_deferred
 from shrinkpath.progress import progress_bar
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit
@@ -44,6 +44,15 @@ class _Options:
 
 
 _OPTION_NAMES = [field.name for field in fields(_Options)]
+
+
+def _loader(data: Any) -> Any:
+    """The module that reads this kind of data. Dask is imported only for a Dask collection."""
+    if not is_deferred(data):
+        return dataset
+    from shrinkpath import partitioned
+
+    return partitioned
 
 
 class Model:
@@ -99,7 +108,7 @@ class Model:
             "strata": strata,
             "threads": given.threads,
         }
-        model._load(dataset.from_arrays(X, y, model._family, intercept=bool(intercept), **extras))
+        model._load(_loader(X).from_arrays(X, y, model._family, intercept=bool(intercept), **extras))
         return model
 
     def _read_options(self, given: dict[str, Any]) -> None:
@@ -141,7 +150,7 @@ class Model:
             "contrasts": given.contrasts,
             "threads": given.threads,
         }
-        return dataset.from_formula(
+        return _loader(data).from_formula(
             formula, data, self._family, context=context, missing=missing, reserved=reserved, **extras
         )
 
@@ -220,7 +229,7 @@ class Model:
         gammas = None if gamma is None else options.choices("gamma", gamma, 0, 1)
         count, curves = 100 if given is None else len(given), []
         with data.working():
-            parts = self._folds(folds, seed, repeats)
+            parts = self._folds(folds, seed, repeats, score)
             with progress_bar(count * (len(parts.names) + 1) * len(mixes), "cross-validation") as progress:
                 validator = CrossValidator(data, parts, score, gammas, progress)
                 for mix in mixes:
@@ -233,17 +242,20 @@ class Model:
                     curves += validator.curves(engine, grid, given is None, setting)
         return CrossValidation(curves, score, parts)
 
-    def _folds(self, folds: Any, seed: Any, repeats: int) -> Folds:
+    def _folds(self, folds: Any, seed: Any, repeats: int, metric: Metric) -> Folds:
         sample = self._data.sample
-        assert isinstance(sample, RowSample)
+        if not isinstance(sample, RowSample):
+            from shrinkpath import partitioned
+
+            return partitioned.make_folds(self._data, folds, seed, repeats, metric)
         return make_folds(self._data, sample, make_splits(self._data, sample, folds, seed, repeats))
 
-    def _without_column(self, name: str) -> tuple[Self, np.ndarray]:
+    def _without_column(self, name: str) -> tuple[Self, Any]:
         """The model with this column left out of `.`, and the column."""
-        frame, encoder = self._data.frame, self._data.schema.encoder
+        frame, encoder = self._data.table, self._data.schema.encoder
         if frame is None or encoder is None:
             raise DataError("With arrays, give folds as one label a row. A column name needs a formula.")
-        labels, model = column(frame, name).to_numpy(), copy.copy(self)
+        labels, model = self._data.fold_labels(name), copy.copy(self)
         model._load(model._from_formula(encoder.formula, frame, self._context, "drop", [name]))
         return model, labels
 

@@ -144,7 +144,7 @@ class Lars(Model):
         shown = [as_metric("rmse", self._family), SQUARED_CORRELATION, as_metric("mae", self._family)]
         chosen = SQUARED_CORRELATION if metric == "r2" else as_metric(metric or "rmse", self._family)
         with self._data.working(), progress_bar(len(ridges), "cross-validation") as progress:
-            parts, curves = self._folds(folds, seed, repeats), []
+            parts, curves = self._folds(folds, seed, repeats, chosen), []
             for value in ridges:
                 curves.append(
                     self._curve(LarsEngine(parts.whole, self._spec, value), parts, fractions, chosen, shown)

@@ -69,3 +69,9 @@ def refuse(matrix: Matrix, test: np.ufunc, what: str, names: Sequence[Any], reme
         raise DataError(
             f"X has {what} in column {some(named)}, at row position {some(np.unique(rows))}. {remedy}"
         )
+
+
+def require_finite(matrix: Matrix, names: Sequence[Any]) -> None:
+    remedy = "Drop or fill those rows; a formula drops incomplete rows itself."
+    refuse(matrix, np.isnan, "missing values (NaN)", names, remedy)
+    refuse(matrix, np.isinf, "infinite values", names, "Drop those rows or replace the values.")

@@ -16,7 +16,7 @@ from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.inputs import arrays
 from shrinkpath.inputs.schema import Schema, as_strata, frame_outcome, read_outcome, with_offset
-from shrinkpath.solver.samples import RowSample, Sample
+from shrinkpath.solver.samples import RowSample, Sample, Statistics
 
 # Arrays up to this many values are copied. Larger ones are read in place, and spot-checked for changes.
 _COPY_UP_TO = 250_000
@@ -31,6 +31,15 @@ class Dataset:
     frame: pd.DataFrame | None = None
     kept: np.ndarray | None = None  # the positions of the rows used, unless all are
     borrowed: list[tuple[np.ndarray, bytes]] = field(default_factory=list)
+
+    @property
+    def table(self) -> Any:
+        """The frame that the data came from, if any."""
+        return self.frame
+
+    def fold_labels(self, name: str) -> Any:
+        """A column of `table`, in the form that this data's folds take."""
+        return formulas.column(self.frame, name).to_numpy()
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
@@ -89,7 +98,7 @@ def from_formula(
         rows_dropped=len(data) - sample.design.n,
         missing=frame.missing,
     )
-    _require_representable(sample, schema)
+    require_representable(sample.statistics, schema)
     return Dataset(schema, sample, threads, data, frame.kept, borrowed)
 
 
@@ -104,10 +113,7 @@ def from_arrays(
     strata: Any,
     threads: int | None,
 ) -> Dataset:
-    if isinstance(weights, str) or isinstance(offset, str):
-        raise DataError(
-            "With arrays, give weights and offset as one value a row. Column names need a formula."
-        )
+    refuse_column_names(weights, offset)
     frame = formulas.as_frame(X).copy(deep=False) if arrays.is_frame(X) else None
     (matrix,), borrowed = _own_or_borrow([arrays.as_matrix(X if frame is None else frame)])
     n, p = matrix.shape
@@ -128,13 +134,16 @@ def from_arrays(
         rows_used=n,
     )
     if not np.isfinite(sample.statistics.mean.sum()):
-        remedy = "Drop or fill those rows; a formula drops incomplete rows itself."
-        arrays.refuse(matrix, np.isnan, "missing values (NaN)", schema.names, remedy)
-        arrays.refuse(
-            matrix, np.isinf, "infinite values", schema.names, "Drop those rows or replace the values."
-        )
-    _require_representable(sample, schema)
+        arrays.require_finite(matrix, schema.names)
+    require_representable(sample.statistics, schema)
     return Dataset(schema, sample, threads, frame, None, borrowed)
+
+
+def refuse_column_names(weights: Any, offset: Any) -> None:
+    if isinstance(weights, str) or isinstance(offset, str):
+        raise DataError(
+            "With arrays, give weights and offset as one value a row. Column names need a formula."
+        )
 
 
 def _own_or_borrow(blocks: list[arrays.Matrix]) -> tuple[list[arrays.Matrix], list[tuple[np.ndarray, bytes]]]:
@@ -151,8 +160,7 @@ def _own_or_borrow(blocks: list[arrays.Matrix]) -> tuple[list[arrays.Matrix], li
 
 
 def _sample(design: Design, outcome: Outcome, family: Family, threads: int | None) -> RowSample:
-    if not 0 < outcome.weights.sum() < np.inf:
-        raise DataError("The weights are all zero, or too large to add up. Some rows need a positive weight.")
+    require_weight(outcome.weights.sum())
     with numerical_work(threads):
         sample = RowSample(design, outcome, family)
         if not family.quadratic:
@@ -160,10 +168,15 @@ def _sample(design: Design, outcome: Outcome, family: Family, threads: int | Non
     return sample
 
 
-def _require_representable(sample: RowSample, schema: Schema) -> None:
-    deviation = sample.statistics.deviation
+def require_weight(total: float) -> None:
+    if not 0 < total < np.inf:
+        raise DataError("The weights are all zero, or too large to add up. Some rows need a positive weight.")
+
+
+def require_representable(statistics: Statistics, schema: Schema) -> None:
+    deviation = statistics.deviation
     if not (deviation.max(initial=0) < 1e300 and deviation.min(where=deviation > 0, initial=1) > 1e-300):
         extreme = (~(deviation < 1e300) | ((deviation > 0) & (deviation <= 1e-300))).argmax()
         raise DataError(f"Column {schema.names[extreme]!r} is at the limit of floating point. Rescale it.")
-    if schema.family.has_intercept and not sample.statistics.y_deviation.max() < 1e150:
+    if schema.family.has_intercept and not statistics.y_deviation.max() < 1e150:
         raise DataError("The response is too large to square. Rescale it.")

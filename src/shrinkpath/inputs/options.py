@@ -56,9 +56,8 @@ def decreasing(lambdas: Any) -> np.ndarray:
     if not (values[1:] < values[:-1]).all():
         values = np.unique(values)[::-1].copy()
     if not (values[-1] >= 0 and values[0] < np.inf):
-        raise DataError(
-            f"lambdas must be finite and not negative, not {some(values[~((values >= 0) & (values < np.inf))])}."
-        )
+        wrong = values[~((values >= 0) & (values < np.inf))]
+        raise DataError(f"lambdas must be finite and not negative, not {some(wrong)}.")
     return values
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from shrinkpath.errors import DataError
 from shrinkpath.inference.metrics import predicted_classes
+from shrinkpath.inputs.deferred import by_rows
 from shrinkpath.inputs.schema import NewData, Schema
 from shrinkpath.solver.track import Track
 
@@ -18,6 +19,17 @@ def coefficient_array(schema: Schema, track: Track) -> np.ndarray:
     if schema.intercept:
         out[..., 0] = track.intercepts
     return out
+
+
+def predict(
+    schema: Schema, track: Track, new: Any, kind: str, offset: Any, unseen: str, by_lambda: bool
+) -> Any:
+    """`predictions` for new data as the user gave it. For a Dask collection they stay lazy."""
+
+    def of_rows(rows: Any, offset: Any) -> Any:
+        return predictions(schema, track, schema.read(rows, offset=offset, unseen=unseen), kind, by_lambda)
+
+    return by_rows(of_rows, new, offset)
 
 
 def predictions(schema: Schema, track: Track, new: NewData, kind: str, by_lambda: bool) -> Any:

@@ -11,7 +11,7 @@ from shrinkpath.inference.freedom import degrees_of_freedom
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.lazy import lazy
 from shrinkpath.relatives import relaxed
-from shrinkpath.results.coefficients import coefficient_array, predictions
+from shrinkpath.results.coefficients import coefficient_array, predict
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.solver.engine import Engine
 from shrinkpath.solver.samples import RowSample
@@ -109,8 +109,7 @@ class Fit(Immutable):
         `type` is "response" (for Cox the relative risk), "link" or "class". `offset` is needed if the model
         was given one as values. `unseen="baseline"` treats a new factor level as the baseline.
         """
-        rows = self._schema.read(new, offset=offset, unseen=unseen)
-        return predictions(self._schema, self._point, rows, type, by_lambda=False)
+        return predict(self._schema, self._point, new, type, offset, unseen, by_lambda=False)
 
     def survival(
         self, new: Any, times: Any = None, *, offset: Any = None, strata: Any = None, unseen: str = "error"

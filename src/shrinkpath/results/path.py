@@ -10,7 +10,7 @@ from shrinkpath.inference.freedom import degrees_of_freedom
 from shrinkpath.inputs import options
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.lazy import lazy
-from shrinkpath.results.coefficients import coefficient_array, predictions
+from shrinkpath.results.coefficients import coefficient_array, predict
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.solver.engine import Engine
@@ -70,8 +70,7 @@ class Path(Immutable):
 
     def predict(self, new: Any, type: str = "response", *, offset: Any = None, unseen: str = "error") -> Any:
         """As `Fit.predict`, with a column for each λ."""
-        rows = self._schema.read(new, offset=offset, unseen=unseen)
-        return predictions(self._schema, self._track, rows, type, by_lambda=True)
+        return predict(self._schema, self._track, new, type, offset, unseen, by_lambda=True)
 
     def at(self, lam: float | str, *, gamma: float = 1.0) -> Fit:
         """The Fit at a λ. One off the grid is solved exactly."""

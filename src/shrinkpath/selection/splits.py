@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError
-from shrinkpath.families.outcome import require
+from shrinkpath.families import Family
+from shrinkpath.families.outcome import Outcome, require
 from shrinkpath.inputs import options
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.solver.samples import RowSample
@@ -29,15 +30,15 @@ class Split(NamedTuple):
 
 def make_splits(data: Dataset, sample: RowSample, folds: Any, seed: Any, repeats: int) -> list[Split]:
     """`folds` is a count, one label a row, a scikit-learn splitter, or (train, test) pairs of positions."""
-    repeats, outcome = options.count("repeats", repeats, 1, MOST_FITS), sample.outcome
+    repeats, outcome = checked_repeats(folds, repeats), sample.outcome
     if isinstance(folds, numbers.Real):
         count = options.count("folds", folds, 2, min(sample.statistics.n, MOST_FITS // repeats))
         random = np.random.default_rng(seed)
         return [
-            split for repeat in range(repeats) for split in _by_label(_dealt(sample, count, random), repeat)
+            split
+            for repeat in range(repeats)
+            for split in by_label(dealt(sample.family, outcome, count, random), repeat)
         ]
-    if repeats > 1:
-        raise DataError("repeats needs folds to be a count: given folds would be the same each time.")
     if hasattr(folds, "split"):
         classes = sample.family.strata_for_folds(outcome)
         if sample.family.classifies and not sample.family.multiple:
@@ -55,26 +56,41 @@ def make_splits(data: Dataset, sample: RowSample, folds: Any, seed: Any, repeats
                 f"folds must have one label for each of the {total:,} rows, not shape {np.shape(given)}."
             )
         else:
-            splits = _by_label(np.asarray(given)[kept], 0)
+            splits = by_label(np.asarray(given)[kept], 0)
     splits = [split for split in splits if outcome.weights[split.test].any()]
-    if len(splits) < 2:
-        raise DataError("Cross-validation needs at least two folds that hold rows of positive weight.")
+    require_two_folds(len(splits))
     return splits
 
 
-def _dealt(sample: RowSample, count: int, random: np.random.Generator) -> np.ndarray:
-    """Shuffle the rows and deal them out like cards, class by class, so that each fold has its share."""
-    outcome = sample.outcome
-    order, classes = random.permutation(outcome.n), sample.family.strata_for_folds(outcome)
+def checked_repeats(folds: Any, repeats: int) -> int:
+    repeats = options.count("repeats", repeats, 1, MOST_FITS)
+    if repeats > 1 and not isinstance(folds, numbers.Real):
+        raise DataError("repeats needs folds to be a count: given folds would be the same each time.")
+    return repeats
+
+
+def require_two_folds(count: int) -> None:
+    if count < 2:
+        raise DataError("Cross-validation needs at least two folds that hold rows of positive weight.")
+
+
+def dealt(
+    family: Family, outcome: Outcome, count: int, random: np.random.Generator, first: int = 0
+) -> np.ndarray:
+    """Shuffle the rows and deal them out like cards, class by class, so that each fold has its share.
+
+    `first` is the number of rows already dealt, from earlier partitions.
+    """
+    order, classes = random.permutation(outcome.n), family.strata_for_folds(outcome)
     if classes is not None or not outcome.weights.all():
         piles = np.where(outcome.weights > 0, 0 if classes is None else classes, np.iinfo(np.int16).max)
         order = order[np.argsort(piles[order].astype(np.int16), kind="stable")]
     labels = np.empty(outcome.n, np.int64)
-    labels[order] = np.arange(outcome.n) % count + 1
+    labels[order] = (first + np.arange(outcome.n)) % count + 1
     return labels
 
 
-def _by_label(labels: np.ndarray, repeat: int) -> list[Split]:
+def by_label(labels: np.ndarray, repeat: int) -> list[Split]:
     codes, names = pd.factorize(labels, sort=True)
     require(codes >= 0, labels, "folds must have a label in every row")
     order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")

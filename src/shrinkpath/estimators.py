@@ -1,0 +1,223 @@
+"""scikit-learn estimators. Here the names and defaults are scikit-learn's, so `alpha` is the strength."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+    from sklearn.model_selection import check_cv
+    from sklearn.utils import Tags
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ImportError("shrinkpath.estimators needs scikit-learn: install shrinkpath[sklearn].") from error
+
+from shrinkpath.errors import DataError
+from shrinkpath.families import Family, as_family
+from shrinkpath.inputs import options
+from shrinkpath.models import ElasticNet
+from shrinkpath.results.fit import Fit
+
+__all__ = ["ElasticNetClassifier", "ElasticNetClassifierCV", "ElasticNetRegressor", "ElasticNetRegressorCV"]
+
+# scikit-learn reads the parameters from the signature of __init__, which a dataclass writes for us.
+_parameters = dataclass(eq=False, repr=False, kw_only=True)
+_INPUT: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": np.float64}
+
+
+@_parameters
+class _Adapter(BaseEstimator):
+    family: str | Family | None = None
+    fit_intercept: bool = True
+    standardize: bool = False
+    positive: bool = False
+    penalty_factor: Any = None
+    tol: float = 1e-8
+    threads: int | None = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _model(self, X: Any, y: Any, weights: Any, family: Family, l1_ratio: float) -> ElasticNet:
+        factor = self.penalty_factor
+        if isinstance(factor, dict) and hasattr(self, "feature_names_in_"):
+            positions = {name: j for j, name in enumerate(self.feature_names_in_)}
+            factor = {positions.get(name, name): value for name, value in factor.items()}
+        if isinstance(weights, numbers.Real):
+            weights = np.full(len(y), weights)
+        if is_classifier(self) and np.shape(weights) == y.shape:
+            totals = np.bincount(y, np.abs(np.asarray(weights, np.float64)))
+            if totals.any() and not totals.all():
+                raise DataError(f"No row of class {self.classes_[totals.argmin()]} has any weight.")
+        return ElasticNet.from_arrays(
+            X,
+            y,
+            family=family,
+            l1_ratio=l1_ratio,
+            weights=weights,
+            intercept=self.fit_intercept,
+            standardize=self.standardize,
+            scale_response=False,
+            lower=0 if self.positive else None,
+            penalty_factor=factor,
+            tol=self.tol,
+            threads=self.threads,
+        )
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
+        raise NotImplementedError
+
+    def _keep(self, fit: Fit) -> Self:
+        self.fit_ = fit
+        table, p = np.array(pd.DataFrame(fit.coef)).T, self.n_features_in_
+        self.coef_ = table[:, -p:]
+        self.intercept_ = table[:, 0] if table.shape[1] > p else np.zeros(len(table))
+        if len(table) == 1 and not is_classifier(self):
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def _predict(self, X: Any, kind: str) -> np.ndarray:
+        check_is_fitted(self, "fit_")
+        return self.fit_.predict(validate_data(self, X, reset=False, **_INPUT), kind)
+
+
+class _Regressor(RegressorMixin, _Adapter):
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
+        family = as_family("gaussian" if self.family is None else self.family)
+        several = family.multiple or not family.has_intercept
+        return *validate_data(self, X, y, y_numeric=True, multi_output=several, **_INPUT), family
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The fitted mean of each row."""
+        return self._predict(X, "response")
+
+
+class _Classifier(ClassifierMixin, _Adapter):
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
+        X, y = validate_data(self, X, y, **_INPUT)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError(f"A classifier needs two classes, but y has only one class: {self.classes_[0]}.")
+        usual = "binomial" if len(self.classes_) == 2 else "multinomial"
+        family = as_family(usual if self.family is None else self.family)
+        if not family.classifies:
+            raise DataError(f"A classifier needs a binomial or multinomial family, not {family!r}.")
+        return X, codes, family
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The linear predictor: of the second class against the first, or with more classes, of each."""
+        eta = self._predict(X, "link")
+        return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`."""
+        chance = self._predict(X, "response")
+        return np.column_stack([1 - chance, chance]) if chance.ndim == 1 else chance
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        codes = self._predict(X, "class")
+        return self.classes_[codes]
+
+
+@dataclass(eq=False, repr=False)
+class _AtOneAlpha(_Adapter):
+    alpha: float = 1.0
+    l1_ratio: float = 0.5
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve at `alpha`."""
+        X, y, family = self._training_data(X, y)
+        alpha = options.number("alpha", self.alpha, 0, np.inf)
+        return self._keep(self._model(X, y, sample_weight, family, self.l1_ratio).fit(alpha))
+
+
+@_parameters
+class _CrossValidated(_Adapter):
+    l1_ratio: Any = 0.5
+    alphas: Any = 100
+    eps: float = 1e-3
+    cv: Any = None
+    metric: Any = None
+    rule: str = "min"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose `alpha_` and `l1_ratio_`, then solve on all rows. `groups` goes to the splitter."""
+        X, y, family = self._training_data(X, y)
+        if self.rule not in ("min", "1se"):
+            raise DataError(f'rule must be "min" or "1se", not {self.rule!r}.')
+        mixes = options.choices("l1_ratio", self.l1_ratio, 0, 1)
+        splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups))
+        results = []
+        for mix in mixes:
+            model = self._model(X, y, sample_weight, family, mix)
+            results.append(model.cv(splits, metric=self.metric, lambdas=self._grid(model), l1_ratio=mix))
+        sign = -1 if results[0]._metric.higher_is_better else 1
+        fit = min(results, key=lambda result: sign * result.best["mean"]).at(self.rule)
+        table = pd.concat([result.table for result in results], ignore_index=True)
+        self.cv_results_ = table.rename(columns={"lambda": "alpha"})
+        self.alpha_, self.l1_ratio_ = fit.lam, fit.l1_ratio
+        return self._keep(fit)
+
+    def _grid(self, model: ElasticNet) -> Any:
+        if not isinstance(self.alphas, numbers.Integral):
+            return self.alphas
+        count = options.count("alphas", self.alphas, 1, options.MOST_LAMBDAS)
+        eps = options.number("eps", self.eps, 0, 1, open_ends=True)
+        return model.path(n_lambdas=1).lambdas[0] * np.geomspace(1, eps, count)
+
+
+class ElasticNetRegressor(_Regressor, _AtOneAlpha):
+    """Minimises mean loss + alpha · [l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2], as scikit-learn's ElasticNet.
+
+    Parameters:
+        alpha, l1_ratio: the strength of the penalty, and the lasso's share of it.
+        family: as in `shrinkpath.Model`; by default Gaussian, whose loss is half the squared error.
+        fit_intercept: add an unpenalised intercept.
+        standardize: penalise the coefficients of standardised columns. `coef_` stays in the data's units.
+        positive: allow no negative coefficient.
+        penalty_factor, threads: as in `shrinkpath.Model`.
+        tol: the largest KKT residual that counts as solved.
+
+    After `fit` it has `coef_`, `intercept_`, and the underlying `shrinkpath.Fit` as `fit_`.
+    """
+
+
+@dataclass(eq=False, repr=False)
+class ElasticNetClassifier(_Classifier, _AtOneAlpha):
+    """Penalised logistic regression, multinomial for more than two classes.
+
+    It is scikit-learn's LogisticRegression with C = 1 / (alpha × the number of rows, or their total weight).
+    The parameters are `ElasticNetRegressor`'s; the default `alpha` is SGDClassifier's.
+    """
+
+    alpha: float = 1e-4
+
+
+class ElasticNetRegressorCV(_Regressor, _CrossValidated):
+    """`ElasticNetRegressor` with `alpha`, and `l1_ratio` if it is a list, chosen by cross-validation.
+
+    Parameters, beside `ElasticNetRegressor`'s:
+        alphas: the values to try, or how many to space from where the first column enters to `eps` of that.
+        cv: anything that scikit-learn takes as `cv`; by default 5 folds.
+        metric: as in `shrinkpath.Model.cv`.
+        rule: "min" for the best score, or "1se" for the largest alpha within one standard error of it.
+
+    After `fit` it also has `alpha_`, `l1_ratio_`, and every score in the frame `cv_results_`.
+    """
+
+
+class ElasticNetClassifierCV(_Classifier, _CrossValidated):
+    """`ElasticNetClassifier`, tuned as `ElasticNetRegressorCV` is. Counted folds are stratified by class."""

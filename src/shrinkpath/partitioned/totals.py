@@ -1,0 +1,45 @@
+"""The means, deviations and correlations of some rows, in a form that adds up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath.design import Design
+from shrinkpath.families import Family, Gaussian
+from shrinkpath.families.outcome import Outcome
+from shrinkpath.solver.samples import Moments, RowSample, Statistics
+
+
+class Totals(NamedTuple):
+    moments: Moments  # of the predictors, then the response; for least squares that is net of the offset
+    with_offset: Moments | None  # of the offset, then the response as given
+
+    @classmethod
+    def of(cls, design: Design, outcome: Outcome, family: Family) -> "Totals":
+        with_offset = None
+        if outcome.offset is not None:
+            plain = Outcome(outcome.y, outcome.weights)
+            with_offset = Moments.of(RowSample(Design.of([outcome.offset.T]), plain, Gaussian()))
+        return cls(Moments.of(RowSample(design, outcome, family)), with_offset)
+
+    @classmethod
+    def union(cls, parts: Sequence["Totals"]) -> "Totals":
+        offsets = [part.with_offset for part in parts if part.with_offset is not None]
+        return cls(
+            Moments.union([part.moments for part in parts]), Moments.union(offsets) if offsets else None
+        )
+
+    def statistics(self, p: int) -> Statistics:
+        n, weight, mean, deviation = (
+            self.moments.n,
+            self.moments.weight,
+            self.moments.mean,
+            self.moments.deviation,
+        )
+        offset = 0.0 if self.with_offset is None else self.with_offset.mean[: len(mean) - p]
+        return Statistics(n, weight, mean[:p], deviation[:p], mean[p:], deviation[p:], offset)
+
+    def response_variance(self, outputs: int) -> float:
+        """Summed over responses."""
+        return float(np.square((self.with_offset or self.moments).deviation[-outputs:]).sum())
