@@ -4,13 +4,19 @@ from shrinkpath import families
 from shrinkpath.errors import ConvergenceError, ConvergenceWarning, DataError, DataWarning
 from shrinkpath.models import ElasticNet, Lasso, Model, Ridge
 from shrinkpath.relative_models import AdaptiveLasso, Lars, SqrtLasso
+from shrinkpath.report.summary import Summary
+from shrinkpath.results.assessment import Assessment
+from shrinkpath.results.comparison import Comparison, compare
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.lars_path import LarsPath
 from shrinkpath.results.path import Path
+from shrinkpath.results.stability import Stability
 
 __all__ = [
     "AdaptiveLasso",
+    "Assessment",
+    "Comparison",
     "ConvergenceError",
     "ConvergenceWarning",
     "CrossValidation",
@@ -25,5 +31,8 @@ __all__ = [
     "Path",
     "Ridge",
     "SqrtLasso",
+    "Stability",
+    "Summary",
+    "compare",
     "families",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 from shrinkpath.errors import DataError, caller_variables
 from shrinkpath.families import Family, as_family
 from shrinkpath.inference.metrics import Metric, as_metric
+from shrinkpath.inference.rows import require_rows
 from shrinkpath.inputs import dataset, options
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.inputs.deferred import is_deferred
@@ -18,10 +19,13 @@ from shrinkpath.progress import progress_bar
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.path import Path
+from shrinkpath.results.stability import Stability
 from shrinkpath.selection.cross_validate import CrossValidator
 from shrinkpath.selection.folds import Folds, make_folds
+from shrinkpath.selection.leave_one_out import has_shortcut, leave_one_out
 from shrinkpath.selection.paths import solve_path
 from shrinkpath.selection.splits import make_splits
+from shrinkpath.selection.stability import stability_selection
 from shrinkpath.solver.engine import Engine, Specification
 from shrinkpath.solver.samples import RowSample, Sample
 
@@ -210,6 +214,7 @@ class Model:
         Args:
             folds: a count, one label a row, a column name (which `.` then leaves out), a scikit-learn
                 splitter, or (train, test) pairs. Counted folds are stratified by class or event.
+                "loo" leaves out each row in turn; for Gaussian ridge that costs one fit.
             seed: for dealing rows into counted folds.
             metric: "deviance", "mse", "rmse", "mae", "r2", "class", "auc", "concordance", or a function
                 metric(y, prediction[, weights]) to minimise.
@@ -218,8 +223,12 @@ class Model:
             gamma: relaxations to compare, from 0 (the unpenalised refit) to 1.
             repeats: how many times to deal the folds afresh.
         """
+        if self._means_leave_one_out(folds) and l1_ratio is None and gamma is None and repeats == 1:
+            shortcut = self._leave_one_out(as_metric(metric, self._family), lambdas)
+            if shortcut is not None:
+                return shortcut
         if isinstance(folds, str):
-            model, labels = self._without_column(folds)
+            model, labels = self._named_folds(folds)
             return model.cv(labels, seed, metric, lambdas, l1_ratio, gamma, repeats)
         data, score = self._data, as_metric(metric, self._family)
         given = None if lambdas is None else options.decreasing(lambdas)
@@ -250,6 +259,26 @@ class Model:
             return partitioned.make_folds(self._data, folds, seed, repeats, metric)
         return make_folds(self._data, sample, make_splits(self._data, sample, folds, seed, repeats))
 
+    def _means_leave_one_out(self, folds: Any) -> bool:
+        named = isinstance(folds, str) and folds == "loo"
+        return named and "loo" not in getattr(self._data.table, "columns", ())
+
+    def _leave_one_out(self, metric: Metric, lambdas: Any) -> CrossValidation | None:
+        rows = require_rows(self._data.sample, 'folds="loo"')
+        given = None if lambdas is None else options.decreasing(lambdas)
+        with self._data.working():
+            engine = self._engine(rows, self._spec, 100)
+            return (
+                leave_one_out(self._data, rows, engine, metric, given)
+                if has_shortcut(engine, metric)
+                else None
+            )
+
+    def _named_folds(self, name: str) -> tuple[Self, Any]:
+        if self._means_leave_one_out(name):
+            return self, self._data.sample.statistics.n
+        return self._without_column(name)
+
     def _without_column(self, name: str) -> tuple[Self, Any]:
         """The model with this column left out of `.`, and the column."""
         frame, encoder = self._data.table, self._data.schema.encoder
@@ -264,6 +293,28 @@ class Model:
         if isinstance(at, str):
             return (self.cv() if at in ("min", "1se") else self.path()).at(at)
         return self.path([options.number("at", at, 0, np.inf)]).at(at)
+
+    def stability(
+        self,
+        expected_false: float = 1.0,
+        threshold: float = 0.75,
+        size: int | None = None,
+        pairs: int = 50,
+        seed: Any = 0,
+    ) -> Stability:
+        """Stability selection: the columns that are among the first to enter in most half-samples.
+
+        Args:
+            expected_false: how many noise columns to tolerate, on average, among those selected.
+            threshold: the share of half-samples that a column needs; above 0.5.
+            size: how many columns each half-sample may select; by default the most that `expected_false`
+                allows, and at least 1.
+            pairs: how many times to split the rows in two.
+            seed: for the splits.
+        """
+        with self._data.working():
+            engine = self._engine(self._data.sample, self._spec, 100)
+            return stability_selection(self._data, engine, expected_false, threshold, size, pairs, seed)
 
     def __repr__(self) -> str:
         schema = self._data.schema

@@ -135,7 +135,7 @@ class Lars(Model):
                 "Lars.cv does not support lambdas, l1_ratio or gamma. It searches ridge and fraction."
             )
         if isinstance(folds, str):
-            model, labels = self._without_column(folds)
+            model, labels = self._named_folds(folds)
             return model.cv(labels, seed, metric, repeats=repeats, ridge=ridge, fraction=fraction)
         ridges = [self._ridge] if ridge is None else options.choices("ridge", ridge, 0, np.inf)
         fractions = (

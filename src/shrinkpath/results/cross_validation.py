@@ -1,21 +1,32 @@
 """Held-out scores along a path, and the λ values that they choose."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+import os
+import pathlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError
 from shrinkpath.inference.metrics import Metric
+from shrinkpath.inference.rows import rows_of
+from shrinkpath.report import page, path_plots
+from shrinkpath.report.summary import Summary
+from shrinkpath.results.findings import HeldOut, Origin
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.path import Path
 from shrinkpath.solver.track import Track
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 class Predictor(Protocol):
+    names: list  # of the folds
+
     def out_of_fold(self, tracks: Sequence[Track], kind: str, by_lambda: bool) -> Any: ...
 
 
@@ -101,18 +112,87 @@ class CrossValidation(Immutable):
         } | curve.more
         return pd.DataFrame({name: values[rows] for name, values in columns.items()} | curve.setting)
 
-    def at(self, lam: float | str = "min") -> Fit:
-        """The Fit on all the rows at "min", "1se", or anything that `Path.at` takes."""
-        if not isinstance(lam, str) or lam not in self._chosen:
-            return self.path.at(lam)
-        curve, k = self._chosen[lam]
-        return Fit(
-            curve.path._data,
-            curve.path._engine,
-            curve.path._track.take([k]),
-            lam,
-            curve.setting.get("gamma", 1.0),
-        )
+    def tidy(self) -> pd.DataFrame:
+        """`table`, with the band of one standard error as `low` and `high`."""
+        table = self.table
+        return table.assign(low=table["mean"] - table["se"], high=table["mean"] + table["se"])
+
+    def at(self, lam: float | str | None = None, **selector: Any) -> Fit:
+        """The Fit on all the rows at "min" (the default), "1se", or anything that `Path.at` takes.
+
+        With "min" or "1se", `gamma` replaces the relaxation that cross-validation chose.
+        """
+        if lam is None and selector.keys() <= {"gamma"}:
+            lam = "min"
+        if isinstance(lam, str) and lam in self._chosen and not selector:
+            curve, k = self._chosen[lam]
+            path, origin = curve.path, Origin(lam, curve.path._track, self._held_out(curve, k))
+            return Fit(
+                path._data, path._engine, path._track.take([k]), origin, curve.setting.get("gamma", 1.0)
+            )
+        rule = lam if isinstance(lam, str) and lam in self._chosen else None
+        fit = self.path.at(lam if rule is None else self._lambda(rule), **selector)
+        fit._chosen_by = rule or fit._chosen_by
+        for curve in self._curves:  # a point of the grid has its score, however it was picked
+            if curve.path is self.path and curve.setting.get("gamma", 1.0) == fit.gamma:
+                for k in (curve.lambdas == fit.lam).nonzero()[0][:1]:
+                    fit._origin = fit._origin._replace(held_out=self._held_out(curve, k))
+        return fit
+
+    def _held_out(self, curve: Curve, k: int) -> HeldOut:
+        fraction = float(curve.more["fraction"][k]) if "fraction" in curve.more else None
+        score = float(curve.mean[k]), float(curve.se[k])
+        return HeldOut(self.metric, *score, len(self._folds.names), fraction, curve.fold_tracks, k)
+
+    def _choices(self) -> pd.DataFrame:
+        rows = pd.concat([self._rows(curve, slice(k, k + 1)) for curve, k in self._chosen.values()])
+        return rows.set_axis(list(self._chosen))
+
+    def summary(self, at: float | str = "min", top: int = 30) -> Summary:
+        """The two choices of λ, the best of each setting that was tuned, and the summary of the fit `at` one."""
+        own = self.at(at).summary(top)
+        tables = {f"Cross-validated {self.metric}": self._choices().reset_index(names="rule")}
+        if len(self._curves) > 1:
+            sign = -1 if self._metric.higher_is_better else 1
+            bests = [(c, int(np.nan_to_num(sign * c.mean, nan=np.inf).argmin())) for c in self._curves]
+            tables["Best of each setting"] = pd.concat([self._rows(c, slice(k, k + 1)) for c, k in bests])
+        title = f"Cross-validated {own.title[0].lower()}{own.title[1:]}"
+        return replace(own, title=title, tables={**tables, **own.tables})
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the held-out score, a curve for each setting, with both choices marked. Returns the axes."""
+        winner = self._chosen["min"][0]
+        x = "fraction" if "fraction" in winner.more else "lambda"
+
+        def name(curve: Curve) -> str:
+            return ", ".join(f"{key} {value:g}" for key, value in curve.setting.items())
+
+        frames = {name(curve): self._rows(curve, slice(len(curve.mean))) for curve in self._curves}
+        if x == "lambda" and winner.lambdas[0] > 0:  # λ = 0 has no place on a log scale
+            frames = {key: frame[frame[x] > 0] for key, frame in frames.items()}
+        label = f"{self.metric} ± one standard error, {len(self._folds.names):,} folds"
+        return path_plots.score_curves(ax, frames, name(winner), x, self._choices()[x].to_dict(), label)
+
+    def report(self, path: str | os.PathLike, at: float | str = "min") -> pathlib.Path:
+        """Write one self-contained HTML page with the summary and the plots, and return its path."""
+        fit, summary, family = self.at(at), self.summary(at), self.path._schema.family
+        plots: dict[str, Callable[[Axes], object]] = {"Cross-validation": lambda ax: self.plot(ax=ax)}
+
+        def paths(ax: "Axes") -> None:
+            self.path.plot(ax=ax)
+            if fit.lam > 0:
+                ax.axvline(fit.lam, color="0.2", linewidth=1, linestyle="--")
+
+        if self.path.lambdas[0] > 0:
+            plots["Coefficient paths, with this fit dashed"] = paths
+        plots["Coefficients"] = lambda ax: fit.plot(ax=ax)
+        if rows_of(self.path._data.sample) is not None:
+            kind = "roc" if family.classifies else "residuals" if family.has_intercept else "survival"
+            caption = "ROC curve" if kind == "roc" else kind.capitalize()
+            plots[f"{caption}, on the training rows"] = lambda ax: fit.plot(kind, ax=ax)
+        target = pathlib.Path(path)
+        target.write_text(page.whole(summary.title, summary.to_html(), plots), encoding="utf-8")
+        return target
 
     def out_of_fold(self, at: float | str | None = "min", type: str = "response") -> Any:
         """Each row's prediction by the fit that left it out, at "min", "1se", a λ of the grid, or None for all.
@@ -130,7 +210,5 @@ class CrossValidation(Immutable):
         return self._folds.out_of_fold([track.take(points) for track in curve.fold_tracks], type, at is None)
 
     def __repr__(self) -> str:
-        rows = pd.concat([self._rows(curve, slice(k, k + 1)) for curve, k in self._chosen.values()])
-        rows.index = pd.Index(list(self._chosen))
-        heading = f"Cross-validated {self.metric}, {len(self._curves[0].fold_tracks)} folds"
+        rows, heading = self._choices(), f"Cross-validated {self.metric}, {len(self._folds.names)} folds"
         return f"{heading}\n{rows.to_string(float_format='{:.5g}'.format)}"

@@ -1,0 +1,206 @@
+"""Degrees of freedom, criteria, the constrained form, leave-one-out and error rates, against plain NumPy."""
+
+import error_rates
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from simulate import FAMILIES, dataset
+
+from shrinkpath import AdaptiveLasso, DataError, DataWarning, ElasticNet, Lars, Lasso, Ridge, SqrtLasso
+from shrinkpath.inference import freedom
+
+
+def standardised(X):
+    return (X - X.mean(axis=0)) / X.std(axis=0)
+
+
+def trace(Z, weights, ridge):
+    Z = np.c_[np.ones(len(Z)), Z]
+    hessian = Z.T * weights @ Z / len(Z)
+    return np.trace(np.linalg.solve(hessian + np.diag([0] + [ridge] * (len(hessian) - 1)), hessian)) - 1
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("l1_ratio", [0, 0.02, 0.5, 1])
+@pytest.mark.parametrize(("n", "p"), [(80, 10), (30, 200)])
+def test_df_is_the_trace_on_the_active_set(family, l1_ratio, n, p):
+    X, y = dataset(family, n, p)
+    path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=l1_ratio, scale_response=False).path(
+        [0.2, 0.05]
+    )
+    for lam, df in zip(path.lambdas, path.table["df"], strict=True):
+        fit = path.at(lam)
+        weights = 1 if family == "gaussian" else fit.predict(X) * (1 - fit.predict(X))
+        expected = trace(standardised(X)[:, fit.coef.to_numpy()[1:] != 0], weights, lam * (1 - l1_ratio))
+        assert_allclose([df, fit.df], expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "fit_of",
+    [
+        lambda X, y: Lasso.from_arrays(X, y, groups=np.arange(6) // 3, tol=1e-10).fit(0.3),
+        lambda X, y: Lasso.from_arrays(X, y, lower=-0.1, upper=0.1, penalty_factor=[0, 0, 1, 1, 1, 1]).fit(
+            0.02
+        ),
+        lambda X, y: (
+            ElasticNet.from_arrays(X, y, scale_response=False, tol=1e-10).path([0.3]).at(0.3, gamma=0.4)
+        ),
+        lambda X, y: Lars.from_arrays(X, y, ridge=0.5).fit(0.2),
+    ],
+)
+def test_df_is_the_divergence_of_the_fitted_values(fit_of):
+    X, y = dataset(n=25, p=6)
+    fit = fit_of(X, y)
+    moved = [fit_of(X, y + 1e-4 * row).predict(X) @ row for row in np.eye(25)]
+    assert fit.df == pytest.approx((moved - fit.predict(X)).sum() / 1e-4 - 1, abs=2e-3)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "mgaussian", "cox", "poisson"])
+def test_df_in_the_row_space_equals_that_in_the_columns(family):
+    # A ridge fit depends on X only through X Xᵀ.
+    X, y = dataset(family, 25, 120)
+    u, s, _ = np.linalg.svd(X, full_matrices=False)
+    wide, narrow = (Ridge.from_arrays(Z, y, family=family, standardize=False).fit(2.0) for Z in (X, u * s))
+    assert wide.df == pytest.approx(narrow.df, rel=1e-3)
+
+
+def test_df_counts_neither_duplicates_nor_a_multinomial_shift():
+    X, y = dataset(p=4)
+    doubled = np.c_[X, X[:, 0]]
+    assert Lasso.from_arrays(doubled, y).fit(0).df == 4
+    fit = Lasso.from_arrays(doubled, y, penalty_factor=[0, 1, 1, 1, 0]).fit(100)
+    assert fit.df == pytest.approx(1)
+    assert Lasso.from_arrays(*dataset("multinomial", p=4), family="multinomial").fit(0).df == 8
+
+
+def test_df_past_the_size_limit_is_a_near_upper_estimate(monkeypatch):
+    model = ElasticNet.from_arrays(*dataset(n=400, p=60), l1_ratio=0.05)
+    exact = model.fit(0.3).df
+    monkeypatch.setattr(freedom, "LARGEST_EACH", 5)
+    assert exact < model.fit(0.3).df < 1.05 * exact
+
+
+def test_criteria_follow_their_formulas():
+    X, y = dataset(n=50, p=8)
+    path = Lasso.from_arrays(X, y).path()
+    rss, k = ((y[:, None] - path.predict(X)) ** 2).sum(axis=0), path.table["nonzero"].to_numpy() + 1
+    noise = np.linalg.lstsq(np.c_[np.ones(50), X], y)[1][0] / 41
+    misfit = 50 * np.log(rss / 50)
+    expected = {
+        "aic": misfit + 2 * (k + 1),
+        "aicc": misfit + 2 * (k + 1) + 2 * (k + 1) * (k + 2) / (50 - k - 2),
+        "bic": misfit + np.log(50) * (k + 1),
+        "ebic": misfit + np.log(50) * (k + 1) + 2 * np.log(special.comb(8, k - 1)),
+        "cp": rss / noise + 2 * k - 50,
+        "gcv": rss / 50 / (1 - k / 50) ** 2,
+    }
+    for name, values in expected.items():
+        assert_allclose(path.criteria[name], values, rtol=1e-7)
+        assert path.at(name).lam == path.lambdas[values.argmin()]
+
+
+def test_binomial_aic_is_the_log_likelihoods():
+    X, y = dataset("binomial")
+    path = Lasso.from_arrays(X, y, family="binomial").path()
+    log_likelihood = stats.bernoulli.logpmf(y[:, None], path.predict(X)).sum(axis=0)
+    assert_allclose(path.criteria["aic"], -2 * log_likelihood + 2 * (path.table["nonzero"] + 1))
+
+
+def test_criteria_on_wide_data_warn_or_refuse():
+    path = Lasso.from_arrays(*dataset(n=30, p=200)).path()
+    with pytest.warns(DataWarning, match="not reliable"):
+        path.at("aic")
+    for selector in ({"lam": "cp"}, {"fraction": 0.5}):
+        with pytest.raises(DataError, match="more rows than columns"):
+            path.at(**selector)
+
+
+@pytest.mark.parametrize(
+    ("kind", "family"),
+    [
+        (Lasso, "gaussian"),
+        (Ridge, "gaussian"),
+        (ElasticNet, "binomial"),
+        (Lasso, "cox"),
+        (SqrtLasso, "gaussian"),
+        (Lars, "gaussian"),
+    ],
+)
+def test_the_constraint_is_met(kind, family):
+    X, y = dataset(family)
+    model = kind.from_arrays(X, y, family=family)
+
+    def norm(fit):
+        return (np.abs(fit.coef.to_numpy()[-8:] * X.std(axis=0)) ** (2 if kind is Ridge else 1)).sum()
+
+    full = norm(kind.from_arrays(X, y, family=family, tol=1e-8).fit(0))
+    for path in (model.path(), model.path([0.05])):
+        for share in (0.001, 0.4, 0.9999):
+            assert norm(path.at(norm=share * full)) == pytest.approx(share * full, rel=1e-8)
+        assert norm(path.at(fraction=0.4)) == pytest.approx(0.4 * full, rel=1e-7)
+        assert path.at(norm=2 * full).lam == path.at(fraction=1).lam == 0
+        if kind is not Ridge:
+            assert path.at(norm=0).nonzero == 0
+
+
+def test_at_df():
+    X, y = dataset()
+    lam = Ridge.from_arrays(X, y, scale_response=False).path().at(df=3.3).lam
+    assert trace(standardised(X), 1, lam) == pytest.approx(3.3, abs=1e-8)
+    fit = Lasso.from_arrays(X, y).path().at(df=3)
+    assert fit.nonzero == 3
+    assert fit.lam == pytest.approx(Lars.from_arrays(X, y).path().knots[3], rel=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("p", [5, 60])
+def test_leave_one_out_equals_refitting(p, weighted):
+    (X, y), lambdas = dataset(n=20, p=p), [3, 0.1, 1e-3]
+    w = np.linspace(1, 3, 20) if weighted else np.ones(20)
+    scale = np.sqrt(np.cov(X.T, aweights=w, ddof=0).diagonal())
+    shared = {"penalty_factor": np.arange(p) % 4, "scale_response": False, "tol": 1e-8}
+    cv = Ridge.from_arrays(X, y, weights=w, **shared).cv("loo", lambdas=lambdas)
+    held_out = [
+        Ridge.from_arrays(X / scale, y, weights=w * (1 - row), standardize=False, **shared)
+        .path(lambdas)
+        .predict(X / scale)[i]
+        for i, row in enumerate(np.eye(20))
+    ]
+    assert_allclose(cv.out_of_fold(None), held_out, atol=1e-5)
+    assert_allclose(cv.table["mean"], w @ (y[:, None] - held_out) ** 2 / w.sum(), rtol=1e-5)
+
+
+def test_loo_otherwise_means_a_fold_a_row_or_a_column():
+    X, y = dataset(n=15, p=3)
+    model = Lasso.from_arrays(X, y)
+    assert_allclose(model.cv("loo").table["mean"], model.cv(np.arange(15)).table["mean"])
+    frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "y": y, "loo": np.arange(15) % 3})
+    assert "3 folds" in repr(Ridge("y ~ .", frame).cv("loo"))
+
+
+def test_mfdr_follows_brehenys_formula():
+    X, y = dataset(n=100, p=30)
+    fit = Lasso.from_arrays(X, y).fit(0.2)
+    sigma = np.sqrt(((y - fit.predict(X)) ** 2).sum() / (100 - fit.nonzero - 1))
+    assert fit.mfdr == pytest.approx(2 * 30 * stats.norm.cdf(-10 * 0.2 / sigma) / fit.nonzero)
+    with pytest.raises(DataError, match="learnt from the response"):
+        AdaptiveLasso.from_arrays(X, y).path().mfdr()
+
+
+def test_debiasing_a_narrow_gaussian_fit_gives_least_squares():
+    model = Lasso.from_arrays(*dataset())
+    assert_allclose(model.fit(0.1).debiased()["estimate"], model.fit(0).coef[1:], atol=1e-7)
+    with pytest.raises(DataError, match="Gaussian, binomial and Poisson"):
+        Lasso.from_arrays(*dataset("cox"), family=FAMILIES["cox"]).fit(0.1).debiased()
+
+
+@pytest.mark.parametrize("family", error_rates.EFFECTS)
+def test_simulated_error_rates(family):
+    rates = error_rates.means(error_rates.mfdr, family, 30)
+    assert rates["false_share"] < 0.13 and rates["power"] > 0.7
+    rates = error_rates.means(error_rates.stability, family, 2)
+    assert rates["false"] <= rates["bound"] <= 1 and rates["power"] > 0.5
+    rates = error_rates.means(error_rates.debiased, family, 8, p=150)
+    assert rates["covers_noise"] > 0.88 and rates["covers_signal"] > 0.6
