@@ -42,7 +42,8 @@ class _BlasLimit:
     def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.limiter.enter_context(_blas().limit(limits=1))
+                self.limiter.callback(_blas().limit(limits=1).restore_original_limits)
+                _release_blas()
             self.users += 1
 
     def __exit__(self, *error: Any) -> None:
@@ -50,6 +51,7 @@ class _BlasLimit:
             self.users -= 1
             if self.users == 0:
                 self.limiter.close()
+                _release_blas()
 
     def after_fork(self) -> None:
         self.lock = threading.Lock()
@@ -58,6 +60,13 @@ class _BlasLimit:
 @functools.cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _release_blas() -> None:
+    """Recent threadpoolctl lets only the thread that set a limit lift it, until that thread lets go."""
+    for library in _blas().lib_controllers:
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 _limit = _BlasLimit()
