@@ -44,15 +44,21 @@ class _Adapter(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @property
+    def penalty(self) -> str:
+        """The penalty's kind. For "l1", SelectFromModel keeps every nonzero column by default."""
+        mix = getattr(self, "l1_ratio_", getattr(self, "l1_ratio", None))
+        return "l1" if np.all(mix == 1) else "l2" if np.all(mix == 0) else "elasticnet"
+
     def _model(self, X: Any, y: Any, weights: Any, family: Family, l1_ratio: float) -> ElasticNet:
         factor = self.penalty_factor
         if isinstance(factor, dict) and hasattr(self, "feature_names_in_"):
             positions = {name: j for j, name in enumerate(self.feature_names_in_)}
             factor = {positions.get(name, name): value for name, value in factor.items()}
-        if isinstance(weights, numbers.Real):
-            weights = np.full(len(y), weights)
+        if weights is not None:
+            weights = np.full(len(y), weights) if isinstance(weights, numbers.Real) else np.asarray(weights)
         if is_classifier(self) and np.shape(weights) == y.shape:
-            totals = np.bincount(y, np.abs(np.asarray(weights, np.float64)))
+            totals = np.bincount(y, weights != 0)
             if totals.any() and not totals.all():
                 raise DataError(f"No row of class {self.classes_[totals.argmin()]} has any weight.")
         return ElasticNet.from_arrays(
@@ -91,7 +97,8 @@ class _Regressor(RegressorMixin, _Adapter):
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
         family = as_family("gaussian" if self.family is None else self.family)
         several = family.multiple or not family.has_intercept
-        return *validate_data(self, X, y, y_numeric=True, multi_output=several, **_INPUT), family
+        X, y = validate_data(self, X, y, y_numeric=True, multi_output=several, **_INPUT)
+        return X, y, family
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted mean of each row."""

@@ -1,7 +1,7 @@
 """Predictors given as an array, a sparse matrix or a frame of numbers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import sparse
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula import as_frame, numeric_matrix
 
-Matrix = np.ndarray | sparse.csc_array
+Matrix: TypeAlias = np.ndarray | sparse.csc_array
 
 
 def is_frame(data: Any) -> bool:
@@ -23,7 +23,7 @@ def as_matrix(X: Any) -> Matrix:
     if is_frame(X):
         return numeric_matrix(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         matrix = X if sparse.issparse(X) else np.asarray(X)
         if matrix.dtype.kind in "cmM":
@@ -57,7 +57,7 @@ def in_fitted_order(X: Any, columns: Sequence[Any]) -> pd.DataFrame:
 def places(matrix: Matrix, test: np.ufunc) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the values that pass `test`."""
     if isinstance(matrix, np.ndarray):
-        return test(matrix).nonzero()  # type: ignore[no-any-return]
+        return test(matrix).nonzero()
     found = test(matrix.data).nonzero()[0]
     return matrix.indices[found], np.searchsorted(matrix.indptr, found, side="right") - 1
 

@@ -1,5 +1,6 @@
 """Cross-validation on partitions. One read gives every fold's moments: all that least squares needs."""
 
+import itertools
 import numbers
 from collections import defaultdict
 from collections.abc import Sequence
@@ -106,8 +107,8 @@ class PartitionedFolds:
         mean = as_metric(_MEAN_BEHIND[metric.name], self.schema.family)
         scores = self.sums.score(fold, track, mean) if self.schema.family.quadratic else None
         if scores is None:
-            sums = self.rows.read(partial(_weighted_score, self.schema, self.keys[fold], track, mean), sum)
-            scores = sums / self.weights[fold]
+            work = partial(_weighted_score, self.schema, self.keys[fold], track, mean)
+            scores = self.rows.read(work, partial(np.sum, axis=0)) / self.weights[fold]
         if metric.name == "r2":
             return 1 - scores / (self.totals[fold].response_variance(self.schema.outputs) or np.nan)
         return np.sqrt(scores) if metric.name == "rmse" else scores
@@ -135,7 +136,11 @@ class PartitionedFolds:
 
 def _fold_totals(schema: Schema, rows: Rows) -> dict[FoldKey, Totals]:
     _require_few_enough(schema, len(rows.folds))
-    return {key: Totals.of(*held, schema.family) for key in rows.folds if (held := rows.held_out(key))}
+    return {
+        key: Totals.of(*held, schema.family)
+        for _, keys in itertools.groupby(rows.folds, key=lambda key: key[0])  # a repeat at a time
+        for key, held in rows.held_out(list(keys)).items()
+    }
 
 
 def _merge(schema: Schema, parts: list[dict[FoldKey, Totals]]) -> dict[FoldKey, Totals]:
@@ -148,7 +153,7 @@ def _merge(schema: Schema, parts: list[dict[FoldKey, Totals]]) -> dict[FoldKey, 
 
 
 def _weighted_score(schema: Schema, fold: FoldKey, track: Track, metric: Metric, rows: Rows) -> Any:
-    if (held := rows.held_out(fold)) is None:
+    if (held := rows.held_out([fold]).get(fold)) is None:
         return None
     design, outcome = held
     scores = [

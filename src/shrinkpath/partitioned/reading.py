@@ -1,5 +1,6 @@
 """On a worker: one partition as design rows, and the folds that they fall in."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,11 +24,19 @@ class Rows(NamedTuple):
     outcome: Outcome
     folds: dict[FoldKey, np.ndarray]  # the positions that each fold holds out
 
-    def held_out(self, fold: FoldKey) -> tuple[Design, Outcome] | None:
-        """The fold's rows of positive weight, if this partition has any."""
-        rows = self.folds.get(fold, np.empty(0, np.int64))
-        rows = rows[self.outcome.weights[rows] > 0]
-        return (self.new.design.rows(rows), self.outcome.rows(rows)) if len(rows) else None
+    def held_out(self, folds: list[FoldKey]) -> dict[FoldKey, tuple[Design, Outcome]]:
+        """The rows of positive weight in each of these folds, where this partition has any."""
+        rows = {key: self.folds[key] for key in folds if key in self.folds}
+        rows = {key: kept for key, test in rows.items() if len(kept := test[self.outcome.weights[test] > 0])}
+        if not rows:
+            return {}
+        # Gathering all the folds at once reads each column from memory once, not once a fold.
+        order = np.concatenate(list(rows.values()))
+        design, outcome = self.new.design.rows(order), self.outcome.rows(order)
+        runs = itertools.starmap(
+            slice, itertools.pairwise([0, *itertools.accumulate(map(len, rows.values()))])
+        )
+        return {key: (design.rows(run), outcome.rows(run)) for key, run in zip(rows, runs, strict=True)}
 
     def without(self, fold: FoldKey | None) -> Outcome:
         """The outcome with no weight on the fold."""

@@ -86,6 +86,7 @@ class PartitionedProblem(Problem):
 
 
 class PartitionedView(View):
+    # A Hessian is one read, as is an evaluation of a whole batch, which holds about this many λ.
     hessian_cost = 16.0
 
     def __init__(self, problem: PartitionedProblem, coordinates: np.ndarray) -> None:
@@ -132,4 +133,4 @@ def _ask(share: Callable[[Rows], View | None], method: str, arguments: tuple, ro
 
 
 def _add_pairs(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
-    return tuple(sum(terms) for terms in zip(*pairs, strict=True))
+    return tuple(np.sum(terms, axis=0) for terms in zip(*pairs, strict=True))
