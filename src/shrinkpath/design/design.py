@@ -165,8 +165,8 @@ class Design:
             out = block.standardized(*arguments)
             return out if places is None else out[places]
         out = np.ones((self.p, self.n))
-        for block, positions, *arguments in self._pieces:
-            out[positions] = block.standardized(*arguments)
+        for piece in self._pieces:
+            out[piece.positions] = piece.block.standardized(piece.columns, piece.center, piece.scale)
         return out
 
     def gram(self, weights: np.ndarray, single: bool = False) -> np.ndarray:
@@ -239,7 +239,7 @@ class Design:
         return [positions[part] for part in parts if len(positions)]
 
     @lazy
-    def _only_dense(self) -> tuple[Dense, tuple, np.ndarray | None] | None:
+    def _only_dense(self) -> tuple[Dense, tuple[np.ndarray, np.ndarray, np.ndarray, bool], np.ndarray | None] | None:
         """If one dense block holds the design: its window, and where in it each column lies."""
         if len(self._pieces) != 1 or not isinstance(block := self._pieces[0].block, Dense):
             return None

@@ -159,6 +159,6 @@ class Likelihood:
         """c such that the Hessian between outputs k ≠ l of one row is −c[k] c[l]."""
         return None
 
-    def centring(self, eta: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray | None:
+    def centring(self, eta: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray:
         """Z, with at most `most` columns, such that Z Zᵀ comes off the Hessian of these columns."""
-        return None
+        return np.empty((len(columns), 0))

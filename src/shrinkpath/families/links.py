@@ -72,7 +72,8 @@ class Inverse(Link):
     def link(self, mu: np.ndarray) -> np.ndarray:
         return 1 / mu
 
-    inverse = link
+    def inverse(self, eta: np.ndarray) -> np.ndarray:
+        return 1 / eta
 
     def derivative(self, eta: np.ndarray) -> np.ndarray:
         return -1 / (eta * eta)
@@ -141,4 +142,4 @@ def as_link(link: str | Link) -> Link:
         return link
     if link not in _NAMED:
         raise DataError(f"Unknown link {link!r}. Use one of {', '.join(_NAMED)}, or an instance of Link.")
-    return _NAMED[link]()  # type: ignore[abstract]
+    return _NAMED[link]()

@@ -55,8 +55,8 @@ class NegativeBinomial(Family):
         if self.by_rows:
             return super().held_out_deviance(outcome, eta, held)
         training = np.delete(np.arange(outcome.n), held)
-        training = training if len(training) else held
-        theta = _Profile.of(self, outcome.rows(training)).best_theta(np.exp(eta[..., training]))
+        rows = training if len(training) else held
+        theta = _Profile.of(self, outcome.rows(rows)).best_theta(np.exp(eta[..., rows]))
         return 2 * _Profile.of(self, outcome.rows(held)).loss(eta[..., held], theta)
 
 

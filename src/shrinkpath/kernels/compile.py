@@ -27,12 +27,13 @@ InIndices = Annotated[np.ndarray, types.Array(types.uint32, 1, "C", readonly=Tru
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+    return numba.njit(function, **options)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -43,7 +44,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         signature = tuple(_argument_types(function))
         # Numba's cache watches only a kernel's own file; this name makes it watch the helpers' too.
         function.__qualname__ = f"{function.__name__}_{_source_digest()}"
-        jit = functools.partial(numba.njit, signature, no_cfunc_wrapper=True, **_OPTIONS)
+        jit = functools.partial(numba.njit, signature, **_OPTIONS)
         try:
             return jit(cache=True)(function)
         except (RuntimeError, OSError):  # nowhere to write

@@ -4,15 +4,17 @@ LLVM unrolls a loop this short instead of vectorising it, so the vector type is 
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+Lanes = Any  # a vector value; it has no counterpart in Python
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -34,6 +36,7 @@ class _Lanes(types.Type):
 
 
 _LANES = _Lanes()
+intrinsic: Callable[..., Any] = extending.intrinsic
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 

@@ -20,7 +20,7 @@ class Search(NamedTuple):
     objective: Vector
     worst: Vector
     step: Vector  # the share of the next proposed step to take
-    count: Ints  # accepted points since the last rejection
+    accepted: Ints  # points since the last rejection
     past_theta: Stack
     past_gradient: Stack
     past_residual: Stack
@@ -97,13 +97,13 @@ def advance(
             copy(slope, search.gradient[lane])
             if solved:
                 continue
-            place = search.count[lane] % MEMORY
-            search.count[lane] += 1
+            place = search.accepted[lane] % MEMORY
+            search.accepted[lane] += 1
             copy(center, search.past_theta[lane, place])
             copy(slope, search.past_gradient[lane, place])
             copy(residual, search.past_residual[lane, place])
-            if search.count[lane] > 1:
-                shares = _mixture(search.past_residual[lane], min(search.count[lane], MEMORY))
+            if search.accepted[lane] > 1:
+                shares = _mixture(search.past_residual[lane], min(search.accepted[lane], MEMORY))
                 for c in range(center.size):
                     center[c] = slope[c] = 0.0
                 for i in range(shares.size):
@@ -111,9 +111,9 @@ def advance(
                     add_multiple(shares[i], search.past_gradient[lane, i], slope)
         else:
             # A mixed step need not point downhill, so try the plain one before shortening it.
-            if search.count[lane] <= 1:
+            if search.accepted[lane] <= 1:
                 search.step[lane] *= 0.5 if search.step[lane] > 0.1 else 0.1
-            search.count[lane] = 0
+            search.accepted[lane] = 0
             copy(search.theta[lane], center)
             copy(search.gradient[lane], slope)
 

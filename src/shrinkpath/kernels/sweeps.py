@@ -10,18 +10,22 @@ import numpy as np
 
 from shrinkpath.kernels.blocks import Blocks, shrink
 from shrinkpath.kernels.compile import InIndices, Ints, InVector, Matrix, Vector, helper, kernel
-from shrinkpath.kernels.lanes import WIDTH, any_nonzero, larger, load, smaller, splat, store
+from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, smaller, splat, store
 from shrinkpath.kernels.sparse import Spans, entries
+
+# A fixed order reads memory best, but crawls on correlated columns. A random one does not.
+ORDERED_SWEEPS = 40
 
 
 class Quadratic(NamedTuple):
     """A weighted least-squares model of the loss, about a centre."""
 
+    n: int
     scale: Vector  # by coordinate
     output: Ints  # the class or response of each coordinate
     weights: Matrix  # by output and row; a single row if all are equal
     weight_sums: Matrix  # by output
-    mean: Matrix  # of each raw column under the weights
+    mean: Matrix  # of each scaled column under the weights
     curvature: Matrix  # by block: at least the largest eigenvalue of its Gram matrix
     slope: Matrix
 
@@ -32,61 +36,73 @@ class Iterate(NamedTuple):
 
 
 @kernel
-def weighted_sums(
-    data: InVector,
-    rows: InIndices,
-    spans: Spans,
-    model: Quadratic,
-    n: int,
-    centred: bool,
-    mean: Matrix,
-    squares: Matrix,
-) -> None:
-    """Each scaled column's weighted mean, or 0 unless `centred`, and its sum of squares about that."""
+def weighted_sums(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, centred: bool) -> None:
+    """Fill in each column's mean, or 0 unless `centred`, and as its curvature the squares about that."""
     stride = min(model.weights.shape[0] - 1, 1)
     for c in range(model.scale.size):
-        linear, quadratic, base = splat(0.0), splat(0.0), model.output[c] * n - spans.first_row
+        linear, quadratic, base = splat(0.0), splat(0.0), model.output[c] * model.n - spans.first_row
         for k in entries(spans, c):
             x = splat(data[k] * model.scale[c])
             term = x * load(model.weights, (base + rows[k]) * stride)
             linear, quadratic = linear + term, quadratic + term * x
-        average = linear * splat(1.0 if centred else 0.0) / load(model.weight_sums, model.output[c])
-        store(mean, c, average)
-        store(squares, c, larger(quadratic - linear * average, quadratic * splat(1e-12) + splat(1e-300)))
+        mean = linear * splat(1.0 if centred else 0.0) / load(model.weight_sums, model.output[c])
+        store(model.mean, c, mean)
+        store(model.curvature, c, larger(quadratic - linear * mean, quadratic * splat(1e-12) + splat(1e-300)))
 
 
 @helper
 def _gradient(
-    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, n: int, c: int
-):  # type: ignore[no-untyped-def]
-    output, total = model.output[c], splat(0.0)
-    base = output * n - spans.first_row
-    for k in entries(spans, c):
-        total = total + splat(data[k]) * load(fitted, base + rows[k])
-    centring = load(model.mean, c) * load(fitted, model.weight_sums.shape[0] * n + output)
-    return load(model.slope, c) + total * splat(model.scale[c]) - centring
+    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int
+) -> Lanes:
+    output, even, odd = model.output[c], splat(0.0), splat(0.0)
+    base = output * model.n - spans.first_row
+    for k in entries(spans, c):  # two sums, so that each addition need not wait for the last
+        even, odd = odd + splat(data[k]) * load(fitted, base + rows[k]), even
+    centring = load(model.mean, c) * load(fitted, model.weight_sums.shape[0] * model.n + output)
+    return load(model.slope, c) + (even + odd) * splat(model.scale[c]) - centring
 
 
 @helper
 def _move(
-    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, n: int, c: int, change
-):  # type: ignore[no-untyped-def]
+    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int, change: Lanes
+) -> None:
     output, stride = model.output[c], min(model.weights.shape[0] - 1, 1)
-    base, raw = output * n - spans.first_row, change * splat(model.scale[c])
+    base, raw = output * model.n - spans.first_row, change * splat(model.scale[c])
     for k in entries(spans, c):
         i = base + rows[k]
         store(fitted, i, load(fitted, i) + splat(data[k]) * raw * load(model.weights, i * stride))
-    i = model.weight_sums.shape[0] * n + output
+    i = model.weight_sums.shape[0] * model.n + output
     store(fitted, i, load(fitted, i) + change * load(model.mean, c) * load(model.weight_sums, output))
 
 
 @helper
-def _extrapolate(now: Matrix, before: Matrix, momentum: Matrix) -> None:
-    factor = load(momentum, 0)
+def _extrapolate(now: Matrix, before: Matrix, momentum: Lanes) -> None:
     for i in range(now.shape[0]):
         value = load(now, i)
-        store(now, i, value + factor * (value - load(before, i)))
+        store(now, i, value + momentum * (value - load(before, i)))
         store(before, i, value)
+
+
+@helper
+def _shuffle(order: Ints, state: int) -> int:
+    for i in range(order.size - 1, 0, -1):
+        state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator
+        j = ((state >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        order[i], order[j] = order[j], order[i]
+    return state
+
+
+@helper
+def _shrink_group(
+    penalty: Blocks, b: int, lambdas: Matrix, curvature: Matrix, group: Matrix, z: Vector
+) -> None:
+    first, stop = penalty.starts[b], penalty.starts[b + 1]
+    for lane in range(WIDTH):
+        for c in range(first, stop):
+            z[c] = group[c - first, lane]
+        shrink(penalty, b, lambdas[0, lane], curvature[b, lane], z)
+        for c in range(first, stop):
+            group[c - first, lane] = z[c]
 
 
 @kernel
@@ -96,29 +112,35 @@ def sweep(
     spans: Spans,
     model: Quadratic,
     penalty: Blocks,
-    n: int,
     lambdas: Matrix,
     tolerances: InVector,
+    ordered: int,
     most: int,
     now: Iterate,
     before: Iterate,
 ) -> int:
-    """Sweep until no step in a sweep exceeds the tolerance, and return the number of sweeps."""
+    """Sweep until no step exceeds the tolerance, in random order after `ordered` sweeps. Returns their number."""
     theta, fitted = now
-    work, ages = np.zeros((3, WIDTH)), np.zeros(WIDTH)
+    work = np.empty((7, WIDTH))
+    momentum, ages, lowest, caution = work[0], work[1], work[2], work[3]
+    for lane in range(WIDTH):
+        momentum[lane], ages[lane], lowest[lane], caution[lane] = 0.0, 0.0, np.inf, 1.0
     group, z = np.empty((theta.shape[0], WIDTH)), np.empty(theta.shape[0])
-    lam, zero, blocks = load(lambdas, 0), splat(0.0), penalty.l1.size
+    order: Ints = np.arange(penalty.l1.size)
+    lam, zero, state = load(lambdas, 0), splat(0.0), 1
     for count in range(1, most + 1):
-        _extrapolate(theta, before.theta, work)
-        _extrapolate(fitted, before.fitted, work)
-        worst, agreement = zero, zero
-        for b in range(blocks):
+        if count > ordered:
+            state = _shuffle(order, state)
+        _extrapolate(theta, before.theta, load(work, 0))
+        _extrapolate(fitted, before.fitted, load(work, 0))
+        worst, agreement, energy = zero, zero, zero
+        for b in order:
             first, stop, curvature = penalty.starts[b], penalty.starts[b + 1], load(model.curvature, b)
             for c in range(first, stop):
                 store(
                     group,
                     c - first,
-                    curvature * load(theta, c) - _gradient(data, rows, spans, model, fitted, n, c),
+                    curvature * load(theta, c) - _gradient(data, rows, spans, model, fitted, c),
                 )
             if stop - first == 1:
                 value, l1 = load(group, 0), lam * splat(penalty.l1[b])
@@ -129,29 +151,29 @@ def sweep(
                     group, 0, larger(smaller(value, splat(penalty.upper[first])), splat(penalty.lower[first]))
                 )
             else:
-                for lane in range(WIDTH):
-                    for c in range(first, stop):
-                        z[c] = group[c - first, lane]
-                    shrink(penalty, b, lambdas[0, lane], model.curvature[b, lane], z)
-                    for c in range(first, stop):
-                        group[c - first, lane] = z[c]
+                _shrink_group(penalty, b, lambdas, model.curvature, group, z)
             for c in range(first, stop):
                 value = load(group, c - first)
                 change = value - load(theta, c)
                 if any_nonzero(change):
-                    _move(data, rows, spans, model, fitted, n, c, change)
+                    _move(data, rows, spans, model, fitted, c, change)
                     store(theta, c, value)
-                    force = change * curvature
-                    worst = larger(worst, larger(force, zero - force))
+                    force = change * (curvature + lam * splat(penalty.l2[b]))
+                    worst, energy = larger(worst, larger(force, zero - force)), energy + force * change
                     agreement = agreement + force * (value - load(before.theta, c))
-        store(work, 1, worst)
-        store(work, 2, agreement)
+        store(work, 4, worst)
+        store(work, 5, agreement)
+        store(work, 6, energy)
         solved = True
         for lane in range(WIDTH):
-            solved &= work[1, lane] <= tolerances[lane]
-            # Nesterov's schedule, restarted when the sweep pushes back against the momentum.
-            ages[lane] = ages[lane] + 1 if work[2, lane] > 0.0 else 0.0
-            work[0, lane] = ages[lane] / (ages[lane] + 3)
+            solved &= work[4, lane] <= tolerances[lane]
+            # Nesterov's schedule, restarted when a sweep pushes back. Momentum can make sweeps diverge,
+            # so each sign of that weakens it for good, down to plain coordinate descent.
+            diverging = work[6, lane] > 2 * lowest[lane]
+            age = ages[lane] = ages[lane] + 1 if work[5, lane] > 0.0 and not diverging else 0.0
+            lowest[lane] = work[6, lane] if diverging else min(lowest[lane], work[6, lane])
+            caution[lane] *= 0.8 if diverging else 1.0
+            momentum[lane] = caution[lane] * max(min(age / (age + 3), 0.7), age / (age + 15))
         if solved:
             return count
     return most

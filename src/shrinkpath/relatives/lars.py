@@ -137,7 +137,7 @@ class LarsEngine(Engine):
         """Points between knots, where the path is exactly linear."""
         knots = self.knots
         position = np.interp(-lambdas, -knots.lambdas, np.arange(len(knots.lambdas)))
-        before, used = position.astype(np.int64), knots.theta.any(axis=0).nonzero()[0]
+        before, used = position.astype(np.int64), np.flatnonzero(knots.theta.any(axis=0))
         known = knots.theta.take(used, axis=1)
         theta, share = known[before], position - before
         between = share.nonzero()[0]

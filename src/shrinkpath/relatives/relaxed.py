@@ -56,9 +56,10 @@ def _refit(engine: Engine, blocks: np.ndarray, theta: np.ndarray) -> Run | None:
                 return None
             attempt = settled
         own = attempt.theta
-        loss, gradient = (
-            working.view.evaluate(own) if attempt.gradient is None else (attempt.loss, attempt.gradient)
-        )
+        if attempt.loss is None or attempt.gradient is None:
+            loss, gradient = working.view.evaluate(own)
+        else:
+            loss, gradient = attempt.loss, attempt.gradient
         kkt = working.penalty.judge(zero, own, gradient)[0] / scale
         if kkt[0] <= engine.spec.tol:
             return Run(zero, coordinates, own, loss, kkt)

@@ -26,7 +26,7 @@ class SquareRootEngine(Engine):
 
     def rules(self) -> dict[str, float]:
         """Belloni, Chernozhukov and Wang's λ: with probability 0.95 it exceeds 1.1 × the largest noise gradient."""
-        tests = max(np.count_nonzero(self.solver.penalised), 1)
+        tests = max(int(self.solver.penalised.sum()), 1)
         return {
             "pivotal": 1.1 * NormalDist().inv_cdf(1 - 0.05 / (2 * tests)) / np.sqrt(self.sample.statistics.n)
         }

@@ -210,7 +210,7 @@ class Engine:
             if row_space.applies(solver):
                 row_space.solve(solver, lambdas, keep)
             else:
-                start = near and solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
+                start = None if near is None else solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
                 solver.solve(lambdas, keep, start)
         except Unsolved as error:
             failure = ConvergenceError(self._diagnosis(error))
@@ -290,7 +290,9 @@ class Engine:
         track = Track(lambdas, columns[chosen], slopes, intercepts, loss, kkt)
         return self.measured(track) if remeasure and self.solver.settings.margin < 1 and len(track) else track
 
-    def _recentre(self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray, unit: np.ndarray) -> None:
+    def _recentre(
+        self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray, unit: np.ndarray
+    ) -> None:
         """Choose among equivalent multinomial fits as glmnet does: rows of median 0 for the lasso, else sum 0."""
         spec = self.spec.penalty
         shift = np.median(theta, axis=1) if self.medians else np.zeros_like(theta[:, 0])
@@ -311,7 +313,7 @@ class Engine:
         for first in range(0, len(track), 16):
             part = track.take(slice(first, first + 16))
             theta = self.theta(part)
-            coordinates = theta.any(axis=0).nonzero()[0]
+            coordinates = np.flatnonzero(theta.any(axis=0))
             parts.append(self.solver.certify(part.lambdas, coordinates, theta.take(coordinates, axis=1)))
         return replace(
             track, loss=np.concatenate([p.loss for p in parts]), kkt=np.concatenate([p.kkt for p in parts])

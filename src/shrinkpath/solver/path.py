@@ -9,12 +9,13 @@ from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem
-from shrinkpath.solver.working_set import Attempt, Point, WorkingSet
+from shrinkpath.solver.working_set import Attempt, Drafts, Point, WorkingSet
 
 # The certificate divides by λ clipped to [SMALLEST_SCALE · g, g], where g is the null model's largest gradient.
 SMALLEST_SCALE = 1e-5
 # A block joins the working set when its gradient is expected to reach this share of its threshold.
 _SCREEN = 0.9
+_SCOUTING_TOL = 0.05
 
 
 class Run(NamedTuple):
@@ -115,6 +116,14 @@ class PathSolver:
         _Descent(self, lambdas, start).run(keep)
 
 
+class _Checked(NamedTuple):
+    """A batch measured against every column."""
+
+    run: Run
+    gradient: np.ndarray
+    escapes: np.ndarray  # by λ: a block outside the working set violates the conditions
+
+
 class _Descent:
     """One walk down the path."""
 
@@ -124,105 +133,101 @@ class _Descent:
         if start is None:
             entry = lambdas[0] if penalty.is_ridge else solver.entry_lambda(penalty.blocks.l1)
             start = solver.start._replace(lam=entry)
-        self.anchor, self.earlier = start, None  # type: Point, Point | None
-        self.working = WorkingSet(
-            problem, penalty, solver.intercept, settings.standardized, many=len(lambdas) > 8
-        )
+        self.anchor = start
+        self.earlier: Point | None = None
+        self.drafts: Drafts | None = None  # uncertified points for the next few λ
+        self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, len(lambdas) > 8)
         tall = problem.size <= min(max(problem.n / 2, 60), 40 * len(lambdas) + 120, 600)
         self.screens = isinstance(problem, RowProblem) and not tall and not penalty.is_ridge
         self.lambdas, self.wanted = lambdas, np.ones(len(lambdas), bool)
         if not penalty.is_ridge and (problem.quadratic or self.screens):
             self._add_stepping_stones()
-        self.targets = settings.tol * settings.margin * solver.scales(self.lambdas)
+        self.tol = settings.tol * settings.margin
         self.suspects = np.zeros(penalty.count, bool)
 
     def _add_stepping_stones(self) -> None:
         """Bridge long jumps, which would admit far more columns than end up active."""
         bottom = self.anchor.lam * (1e-3 if self.problem.size < self.problem.n else 1e-5)
         edges = np.maximum(np.concatenate([[self.anchor.lam], self.lambdas]), bottom)
-        gaps = (edges[1:] < 0.6 * edges[:-1]).nonzero()[0]
-        for gap in gaps[::-1]:
+        for gap in (edges[1:] < 0.6 * edges[:-1]).nonzero()[0][::-1]:
             count = int(np.log(edges[gap + 1] / edges[gap]) / np.log(0.7))
             stones = np.geomspace(edges[gap], edges[gap + 1], count + 2)[1:-1]
-            self.lambdas, self.wanted = (
-                np.insert(self.lambdas, gap, stones),
-                np.insert(self.wanted, gap, stones < 0),
-            )
+            self.lambdas = np.insert(self.lambdas, gap, stones)
+            self.wanted = np.insert(self.wanted, gap, np.zeros(count, bool))
 
     def _batch_size(self, lambdas: np.ndarray) -> int:
         """Enough λ to fill matrix products and hide Python's overhead, but few enough to guess for."""
-        problem, span = self.problem, 0.2
-        if problem.quadratic and not self.screens:
-            most, span = max(8, 4_000_000 // (problem.size**2 + 1)) if not self.penalty.is_ridge else 100, 0
-        elif (
-            self.working.suits_sweeps(np.count_nonzero(self.anchor.theta))
-            if len(self.working.blocks)
-            else False
-        ):
-            most = 16
-        elif self.screens:
+        if self.drafts is not None:
+            return len(self.drafts.theta)
+        if self.problem.quadratic and not self.screens:
+            most, span = 100 if self.penalty.is_ridge else max(8, 4_000_000 // (self.problem.size**2 + 1)), 0.0
+        elif self.screens and not self._sweeping():
             most, span = 8, 0.45
         else:
-            most = problem.batch
-        return max(1, min(most, np.count_nonzero(lambdas > span * min(self.anchor.lam, lambdas[0]))))
+            most, span = self.problem.batch, 0.2
+        return max(1, min(most, int(np.count_nonzero(lambdas > span * min(self.anchor.lam, lambdas[0])))))
 
     def run(self, keep: Callable[[Run], bool]) -> None:
-        done, limit, careful, tol = 0, len(self.lambdas), False, self.solver.settings.tol
+        done, limit, careful = 0, len(self.lambdas), False
         if not self.screens:
             self.working.cover(np.ones(self.penalty.count, bool))
         while done < len(self.lambdas):
             parallel.checkpoint()
             careful |= self.lambdas[done] == 0
-            batch = slice(done, done + (1 if careful else min(limit, self._batch_size(self.lambdas[done:]))))
-            lambdas, targets = self.lambdas[batch], self.targets[batch]
-            if self.screens:
-                self.working.cover(self._candidates(lambdas[-1]))
-            attempt = self._attempt(lambdas, targets, careful)
-            loss, gradient, inside, outside = self._check(lambdas, targets, attempt)
-            kkt = np.maximum(inside, outside) / self.solver.scales(lambdas)
-            failed = (~(kkt <= tol * self.solver.settings.margin)).nonzero()[0]
-            count = failed[0] if len(failed) else len(lambdas)
-            if count:
-                run = Run(lambdas, self.working.coordinates, attempt.theta, loss, kkt)
-                chosen = self.wanted[batch][:count].nonzero()[0]
-                if len(chosen) and not keep(run.take(chosen)):
-                    return
-                if done + count < len(self.lambdas):
-                    self._move_anchor(run, gradient, count)
-                done += count
-            if not len(failed):
+            size = 1 if careful else min(limit, self._batch_size(self.lambdas[done:]))
+            run, gradient, escapes = self._batch(self.lambdas[done : done + size], careful)
+            count = int(np.logical_and.accumulate(run.kkt <= self.tol).sum())
+            chosen = self.wanted[done : done + count].nonzero()[0]
+            if len(chosen) and not keep(run.take(chosen)):
+                return
+            done, self.drafts = done + count, None
+            if count and done < len(self.lambdas):
+                self._move_anchor(run, gradient, count)
+            if count == size:
                 careful, limit = False, 2 * min(limit, len(self.lambdas))
                 self.suspects[:] = False
-            elif not (outside[count] > targets[count] and (self.suspects > self.working.member).any()):
-                if careful:
-                    raise Unsolved(float(self.lambdas[done:][self.wanted[done:]][0]), float(kkt[0]))
-                careful, limit = count == 0, max(1, len(lambdas) // 2)
+            elif escapes[count] and (self.suspects > self.working.member).any():
+                if not careful and (self._sweeping() or not self.problem.quadratic):
+                    self.drafts = Drafts(run.coordinates, run.theta[count:], gradient[count:])
+            elif careful:
+                raise Unsolved(float(self.lambdas[done:][self.wanted[done:]][0]), float(run.kkt[0]))
+            else:
+                careful, limit = count == 0, max(1, size // 2)
 
-    def _attempt(self, lambdas: np.ndarray, targets: np.ndarray, careful: bool) -> Attempt:
-        if not self.working.penalty.size:
-            return Attempt(np.empty((len(lambdas), 0)))
-        attempt = self.working.solve(lambdas, targets, self.anchor, self.earlier, careful)
-        if lambdas[0] > 0:
-            return attempt
-        settled = self.working.settle(attempt, targets[0])
-        if settled is None:
+    def _batch(self, lambdas: np.ndarray, careful: bool) -> _Checked:
+        if self.screens:
+            self.working.cover(self._candidates(lambdas[-1]) | (self.drafts is not None and self.working.member))
+        if self.screens and self.drafts is None and not careful and self._sweeping():
+            # Sweeps converge slowly, so a rough solution first shows which blocks are worth the effort.
+            run, gradient, _ = self._solve(lambdas, max(self.tol, _SCOUTING_TOL), careful)
+            self.drafts = Drafts(run.coordinates, run.theta, gradient)
+            wanted = self.penalty.unpenalised | (self.penalty.norms(self.anchor.theta) > 0)
+            wanted[self.working.blocks] |= self.working.penalty.norms(run.theta).any(axis=0)
+            _, pressure = self.penalty.outside(lambdas, gradient, wanted)
+            self.working.cover(wanted | _strongest(pressure, self._room()), tight=True)
+        return self._solve(lambdas, self.tol, careful)
+
+    def _solve(self, lambdas: np.ndarray, tol: float, careful: bool) -> _Checked:
+        working, scales = self.working, self.solver.scales(lambdas)
+        attempt: Attempt | None = Attempt(np.empty((len(lambdas), 0)))
+        if working.penalty.size:
+            attempt = working.solve(lambdas, tol * scales, self.anchor, self.drafts or self.earlier, careful)
+            if lambdas[0] == 0:
+                attempt = working.settle(attempt, tol * scales[0])
+        if attempt is None:
             raise Unsolved(0.0, np.inf, unbounded=True)
-        return settled
-
-    def _check(
-        self, lambdas: np.ndarray, targets: np.ndarray, attempt: Attempt
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The loss, the whole gradient, and the worst violations inside and outside the working set."""
-        working, (theta, loss, gradient) = self.working, attempt
+        theta, loss, gradient = attempt
         if loss is None or gradient is None or not working.whole:
             loss, gradient = working.view.evaluate(theta, whole=not working.whole)
         if working.whole:
-            return loss, gradient, working.penalty.judge(lambdas, theta, gradient)[0], np.zeros(len(lambdas))
-        inside = working.penalty.judge(lambdas, theta, gradient.take(working.coordinates, axis=1))[0]
-        outside, pressure = self.penalty.outside(lambdas, gradient, working.member)
-        if (outside > targets).any():
-            self.suspects |= _strongest(pressure, self._room())
-        return loss, gradient, inside, outside
+            worst, escapes = working.penalty.judge(lambdas, theta, gradient)[0], np.zeros(len(lambdas), bool)
+        else:
+            inside = working.penalty.judge(lambdas, theta, gradient.take(working.coordinates, axis=1))[0]
+            outside, pressure = self.penalty.outside(lambdas, gradient, working.member)
+            worst, escapes = np.maximum(inside, outside), outside > tol * scales
+            if escapes.any():
+                self.suspects |= _strongest(pressure, self._room())
+        return _Checked(Run(lambdas, working.coordinates, theta, loss, worst / scales), gradient, escapes)
 
     def _move_anchor(self, run: Run, gradient: np.ndarray, count: int) -> None:
         def point(lane: int) -> Point:
@@ -233,9 +238,15 @@ class _Descent:
         earlier, self.anchor = point(max(count - 3, 0)) if count > 1 else self.anchor, point(count - 1)
         self.earlier = earlier if earlier.lam > self.anchor.lam else None
 
+    def _sweeping(self) -> bool:
+        return self.working.suits_sweeps(np.count_nonzero(self.anchor.theta), 0)
+
     def _room(self) -> int:
-        """How many new blocks one batch may bring in."""
-        return (100 + np.count_nonzero(self.anchor.theta)) * self.penalty.count // self.penalty.size + 10
+        """How many new blocks one batch may bring in. A spare column costs little in a sweep, less if sparse."""
+        room = 100 + int(np.count_nonzero(self.anchor.theta))
+        if self._sweeping():
+            room = max(room, 300_000 * self.problem.size // (self.problem.stored * self.problem.outputs))
+        return room * self.penalty.count // self.penalty.size + 10
 
     def _candidates(self, lam: float) -> np.ndarray:
         """The blocks that are active, or whose gradient is heading for its threshold by this λ."""

@@ -160,9 +160,7 @@ class RowView(View):
             return loss, (rows.design if whole else design).tdot(slopes.reshape(-1, rows.n))
 
         if self._chunks:
-            loss, gradient = (
-                sum(terms) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True)
-            )
+            loss, gradient = (np.sum(terms, axis=0) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True))
         else:
             loss, gradient = sums((self.design, self.problem))
         if self.outputs == 1:
@@ -189,9 +187,7 @@ class RowView(View):
             most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
             parts = parallel.runs(size, max(size * self.problem.n // 250_000, 1))
             means = np.vstack(
-                parallel.map_over(
-                    lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts
-                )
+                parallel.map_over(lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts)
             )
             out -= means @ means.T
         return out

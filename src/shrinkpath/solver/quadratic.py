@@ -15,6 +15,7 @@ from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 
 _MOST_SWEEPS = 400
+COUNTS: list = []
 
 
 class Model(Protocol):
@@ -123,6 +124,8 @@ class SweepModel:
         self.intercept_output = view.coordinates[self.intercepts] % self.outputs
         self.design = view.design.select(columns)
         self.columns, self.center, self.scale = self.design.as_sparse()
+        # Columns that share many rows may be correlated.
+        self.ordered = 0 if self.columns.stored > 0.02 * self.n * len(columns) else sweeps.ORDERED_SWEEPS
         self.hit_limit = False
 
     def solve(
@@ -159,8 +162,8 @@ class SweepModel:
         matrix = (self.columns.data, self.columns.indices, self.columns.spans)
         weights, totals = self._row_weights(centers)
         mean, diagonal, slope = lanes.zeros(size), lanes.zeros(size), _in_lanes(slopes[:, self.moving])
-        model = sweeps.Quadratic(self.scale, self.output, weights, totals, mean, diagonal, slope)
-        sweeps.weighted_sums(*matrix, model, self.n, self.centred, mean, diagonal)
+        model = sweeps.Quadratic(self.n, self.scale, self.output, weights, totals, mean, diagonal, slope)
+        sweeps.weighted_sums(*matrix, model, self.centred)
         level_slope = np.zeros((self.outputs, lanes.WIDTH))
         level_slope[self.intercept_output] = slopes[:, self.intercepts].T
         drift = mean - (self.center * self.scale)[:, None]  # each column's mean under the weights
@@ -175,8 +178,9 @@ class SweepModel:
             sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2)
         )
         count = sweeps.sweep(
-            *matrix, model, penalty.blocks, self.n, lambdas[None], tolerances, _MOST_SWEEPS, now, before
+            *matrix, model, penalty.blocks, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
         )
+        COUNTS.append((count, self.design.stored))
         self.hit_limit |= count == _MOST_SWEEPS
         out = centers.copy()
         out[:, self.moving] = now.theta.T

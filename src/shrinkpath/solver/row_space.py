@@ -20,7 +20,7 @@ def applies(solver: PathSolver) -> bool:
     if not (solver.penalty.is_ridge and isinstance(problem, RowProblem)):
         return False
     n, p = problem.n, problem.design.p
-    return np.count_nonzero(solver.penalised) > 0 and p > 1.2 * n and n * n * p <= 3000 * problem.stored
+    return bool(solver.penalised.any()) and p > 1.2 * n and n * n * p <= 3000 * problem.stored
 
 
 def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) -> None:

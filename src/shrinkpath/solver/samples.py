@@ -40,7 +40,9 @@ class Scaling(NamedTuple):
 class Sample(Protocol):
     family: Family
     labels: tuple | None
-    statistics: Statistics
+
+    @property
+    def statistics(self) -> Statistics: ...
 
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem: ...
 
@@ -64,7 +66,7 @@ class RowSample:
         y_mean = spread @ self.weights
         spread -= y_mean[:, None]
         y_deviation = np.sqrt((spread * spread) @ self.weights)
-        n = np.count_nonzero(self.weights)
+        n = int(np.count_nonzero(self.weights))
         self.statistics = Statistics(n, total, mean, deviation, shift + y_mean, y_deviation, offset_mean)
 
     def rows(self, rows: slice | np.ndarray) -> "RowSample":
@@ -202,7 +204,7 @@ class MomentSample:
         sums = moments.correlation.take(used, axis=0).take(used, axis=1)
         sums *= np.outer(spread, spread)
         sums += np.outer(mean, mean)
-        rows = self.rows and self.rows.row_problem(scaling, moments.weight)
+        rows = None if self.rows is None else self.rows.row_problem(scaling, moments.weight)
         return MomentProblem(
             sums[:size, :size].copy(), sums[size:, :size], sums[size:, size:].trace(), moments.n, rows
         )

@@ -63,7 +63,7 @@ class Track:
     @property
     def active(self) -> np.ndarray:
         """By λ and column: nonzero for any output."""
-        return self.slopes.any(axis=1)
+        return np.asarray(self.slopes.any(axis=1))
 
     def predictor(self, design: Design, offset: np.ndarray | None = None) -> np.ndarray:
         """η by λ, output and row, for an unscaled design."""

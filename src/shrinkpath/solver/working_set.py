@@ -8,7 +8,7 @@ from shrinkpath import parallel
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver.problems import Problem, RowView, View
+from shrinkpath.solver.problems import Problem, RowProblem, RowView, View
 from shrinkpath.solver.quadratic import GramModel, Model, SpectralModel, SweepModel
 
 # Past this many coordinates a Gram matrix and its factor take too much memory to be the first choice.
@@ -22,6 +22,14 @@ class Point(NamedTuple):
     theta: np.ndarray
     gradient: np.ndarray
     loss: float
+
+
+class Drafts(NamedTuple):
+    """Nearly solved points, with their gradients on all coordinates."""
+
+    coordinates: np.ndarray
+    theta: np.ndarray
+    gradient: np.ndarray
 
 
 class Attempt(NamedTuple):
@@ -53,11 +61,11 @@ class WorkingSet:
         self.whole, self.sweeps_failed = False, False
         self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
 
-    def cover(self, wanted: np.ndarray) -> None:
-        """Hold at least the blocks in this mask. Others stay until they outnumber them."""
+    def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
+        """Hold at least the blocks in this mask. Unless `tight`, others stay until they outnumber them."""
         count, fresh = np.count_nonzero(wanted), (wanted > self.member).nonzero()[0]
         keeps = self.problem.quadratic and isinstance(self.model, GramModel)
-        if not len(fresh) and len(self.blocks) and (self.whole or len(self.blocks) <= 2 * count + 100):
+        if not len(fresh) and len(self.blocks) and not tight and (self.whole or len(self.blocks) <= 2 * count + 100):
             return
         grows = keeps and len(self.blocks) + len(fresh) <= min(2.5 * count + 100, GRAM_CHOICE)
         self.blocks = np.concatenate([self.blocks, fresh]) if grows else wanted.nonzero()[0]
@@ -66,28 +74,34 @@ class WorkingSet:
         self.penalty = self.whole_penalty if self.whole else self.whole_penalty.restrict(self.blocks)
         self.coordinates = self.whole_penalty.coordinates(self.blocks)
         self.view = self.problem.restrict(self.coordinates, self.view if grows else None)
-        if grows and isinstance(self.model, GramModel) and not self.suits_sweeps(count):
+        if grows and isinstance(self.model, GramModel) and not self.suits_sweeps(count // 2):
             self.model.grow(self.view.hessian_rows(self.model.penalty.size), self.penalty)
         else:
             self.model = None
 
-    def suits_sweeps(self, active: int) -> bool:
-        """Whether reading the columns costs less than a Gram matrix with this many active coordinates."""
-        if not isinstance(self.view, RowView):
+    def suits_sweeps(self, active: int | np.integer, size: int | None = None) -> bool:
+        """Whether reading the columns costs less than a Gram matrix, with this many of `size` coordinates active."""
+        problem, size = self.problem, self.penalty.size if size is None else size
+        if not isinstance(problem, RowProblem):
             return False
-        size = self.penalty.size
         if self.sweeps_failed:
             return size > GRAM_LIMIT
-        per_column = self.view.design.stored / max(self.view.design.p, 1)
-        return size > GRAM_CHOICE or active > max(300, 6 * per_column)
+        per_column = problem.stored / problem.design.p
+        if self.whole_penalty.size > problem.outputs * self.whole_penalty.count:
+            least = max(1500, 6 * per_column)  # a step on a group of columns is short, so sweeps are many
+        else:
+            least = max(100, min(6 * per_column, 1.3 * problem.n * problem.outputs))
+        return bool(size > GRAM_CHOICE or active > least)
 
     def solve(
-        self, lambdas: np.ndarray, targets: np.ndarray, anchor: Point, earlier: Point | None, careful: bool
+        self, lambdas: np.ndarray, targets: np.ndarray, anchor: Point, hint: Point | Drafts | None, careful: bool
     ) -> Attempt:
-        """Go on from `anchor` to each λ. `careful` renews the Hessian at every step, in float64."""
+        """Go on from `anchor` to each λ, given an earlier point of the path or a draft of each solution.
+
+        `careful` renews the Hessian at every step, in float64.
+        """
         theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
-        if careful or (isinstance(self.model, SweepModel) and self.model.hit_limit):
-            self.sweeps_failed |= isinstance(self.model, SweepModel) or careful
+        self.sweeps_failed |= careful
         sweeping = self.suits_sweeps(self.penalty.size if self.penalty.is_ridge else np.count_nonzero(theta))
         if sweeping != isinstance(self.model, SweepModel) or (
             careful and isinstance(self.model, SpectralModel)
@@ -95,11 +109,15 @@ class WorkingSet:
             self.model = None
         exact = self.problem.quadratic and not sweeping and not careful
         centers, slopes = theta, gradient
-        if earlier is not None and not exact and not careful:
+        if isinstance(hint, Drafts):
+            centers = np.zeros((len(lambdas), self.problem.size))
+            centers[:, hint.coordinates] = hint.theta[: len(lambdas)]
+            centers, slopes = (x[: len(lambdas)].take(self.coordinates, axis=1) for x in (centers, hint.gradient))
+        elif hint is not None and not exact and not careful:
             # Extrapolating θ and the gradient together cancels the Hessian's error along the path.
-            ahead = np.minimum((anchor.lam - lambdas) / (earlier.lam - anchor.lam), 8)[:, None]
-            centers = theta + ahead * (theta - earlier.theta[self.coordinates])
-            slopes = gradient + ahead * (gradient - earlier.gradient[self.coordinates])
+            ahead = np.minimum((anchor.lam - lambdas) / (hint.lam - anchor.lam), 8)[:, None]
+            centers = theta + ahead * (theta - hint.theta[self.coordinates])
+            slopes = gradient + ahead * (gradient - hint.gradient[self.coordinates])
         if sweeping and self.model is None and isinstance(self.view, RowView):
             self.model = SweepModel(self.view, self.penalty, self.intercept)
         elif self.model is None or careful or self.excess > self.view.hessian_cost / 2:
@@ -111,7 +129,7 @@ class WorkingSet:
                     lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta
                 )
             )
-        first = targets / 2 if self.problem.quadratic else np.maximum(targets / 2, 1e-2 * lambdas * sweeping)
+        first = np.maximum(targets / 3, 3e-3 * lambdas * (sweeping and not self.problem.quadratic))
         trial = self.model.solve(lambdas, first, centers, slopes, theta)
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
@@ -157,6 +175,9 @@ class WorkingSet:
                 self._renew(theta[lanes[len(lanes) // 2]], careful)
                 age = 0
             assert self.model is not None
+            if isinstance(self.model, SweepModel) and self.model.hit_limit and size <= GRAM_CHOICE:
+                self.sweeps_failed = True
+                break
             best = theta[lanes]
             tolerances = np.maximum(
                 targets[lanes] / 3, worst[lanes] * (0 if self.problem.quadratic else 0.02)
@@ -173,11 +194,11 @@ class WorkingSet:
 
         For least squares this is iterative refinement, which recovers the digits that a Gram matrix loses.
         """
-        if isinstance(self.model, SweepModel):
-            return attempt
         view, zero, (theta, _, gradient) = self.view.precise(), np.zeros(1), attempt
         if not self.penalty.bounded and view.separates(theta[0]):
             return None
+        if isinstance(self.model, SweepModel):
+            return attempt
         for _ in range(4):
             self._renew(theta[0], careful=True)
             assert self.model is not None and gradient is not None
