@@ -197,6 +197,7 @@ def test_offsets_given_as_collections():
         (lambda data: Lasso("y ~ x0", data).cv([([0], [1])]), "would list every row"),
         (lambda data: Lasso("y ~ x0", data).cv(500, repeats=3), "the limit is 1,000"),
         (lambda data: Lasso("y ~ x0", data).cv("fould"), "Did you mean 'fold'"),
+        (lambda data: Lasso("y ~ x0", data).fit(0.1).assess(data), "Only predict takes"),
         (lambda data: Lasso.from_arrays(da.ones((9, 2001)), da.ones(9)), "the limit is 2,000"),
         (lambda data: Lasso.from_arrays(da.full((9, 2), np.nan), da.ones(9)), "missing values"),
     ],

@@ -1,7 +1,7 @@
 """An attribute computed on first use."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -17,7 +17,3 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value = instance.__dict__[self.compute.__name__] = self.compute(instance)
         return value
-
-    if TYPE_CHECKING:  # assignment works, because the value lives in the instance's own dict
-
-        def __set__(self, instance: Any, value: T) -> None: ...

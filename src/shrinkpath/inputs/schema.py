@@ -12,6 +12,7 @@ from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome, as_numbers, require
 from shrinkpath.formula import Encoder, ModelFrame
 from shrinkpath.inputs import arrays
+from shrinkpath.inputs.deferred import is_deferred
 from shrinkpath.lazy import lazy
 
 
@@ -84,6 +85,8 @@ class Schema:
         weights: Any = None,
     ) -> NewData:
         """New data as the fit saw its own. With `response`, the outcome is read too: from `y` for arrays."""
+        if is_deferred(new):
+            raise DataError("Only predict takes a Dask collection as new data. Call .compute() on it first.")
         if offset is None and self.offset is True:
             raise DataError("The model was fitted with an offset, so pass offset= for the new rows too.")
         if offset is not None and not self.offset:
