@@ -186,7 +186,7 @@ def test_new_responses_use_the_stored_classes():
 
 def test_large_data_is_stored_compactly_and_stays_out_of_the_encoder():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(20_000, 3)), columns=["y", "a", "b"])
+    data = pd.DataFrame(rng.normal(size=(3, 20_000)).T, columns=["y", "a", "b"])
     assert np.shares_memory(fit("y ~ .", data).columns.blocks[0], data.a.to_numpy())
     data["g"] = pd.Categorical(rng.integers(50, size=len(data)))
     frame = fit("y ~ g + scale(a) + I(b - b.mean())", data)

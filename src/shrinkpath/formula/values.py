@@ -139,7 +139,9 @@ def as_labels(raw: Any) -> Labels:
     if isinstance(array, pd.Categorical):
         found = Labels(array.codes, [_plain(level) for level in array.categories.tolist()], True, True)
     else:
-        codes, distinct = pd.factorize(array)
+        # pandas 2 warns if it is given the wrapper around a NumPy array.
+        wrapped = type(array) is pd.arrays.NumpyExtensionArray
+        codes, distinct = pd.factorize(array.to_numpy() if wrapped else array)
         found = Labels(codes, [_plain(level) for level in distinct.tolist()])
     levels = [level for level in found.levels if not (isinstance(level, str) and not level.strip())]
     return _with_levels(found, list(dict.fromkeys(levels)) if found.own_order else sort_levels(levels))
