@@ -47,7 +47,8 @@ def stability(model, truth):
 
 
 def debiased(model, truth):
-    table = model.cv(folds=5).at("min").debiased([f"x{j}" for j in range(3 * SIGNALS)])
+    lambdas = model.path(n_lambdas=30, min_ratio=0.03).lambdas
+    table = model.cv(folds=5, lambdas=lambdas).at("min").debiased([f"x{j}" for j in range(3 * SIGNALS)])
     covered = (
         (table["conf_low"] <= truth[: len(table)]) & (truth[: len(table)] <= table["conf_high"])
     ).to_numpy()

@@ -61,6 +61,17 @@ def test_every_kind_of_model_has_a_self_contained_report(kind, options, tuning, 
     assert matplotlib.rcParams.copy() == settings
 
 
+def test_a_path_pickles_and_still_solves():
+    path = Lasso.from_arrays(*dataset("negative_binomial"), family="negative_binomial").path()
+    assert_allclose(pickle.loads(pickle.dumps(path)).at(0.05).coef, path.at(0.05).coef, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_grid_with_one_positive_lambda_is_plotted(ax):
+    low, high = sorted(Lasso.from_arrays(*dataset()).cv(lambdas=[0.1, 0]).plot(ax=ax).get_xlim())
+    assert 0 < low < 0.1 < high
+
+
 def test_tidy_columns_equal_direct_calculation():
     (X, y), labels = dataset("binomial"), np.arange(120) % 4
     options = {"family": "binomial", "penalty_factor": [0] + [1] * 7}

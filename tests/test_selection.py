@@ -202,5 +202,5 @@ def test_simulated_error_rates(family):
     assert rates["false_share"] < 0.13 and rates["power"] > 0.7
     rates = error_rates.means(error_rates.stability, family, 2)
     assert rates["false"] <= rates["bound"] <= 1 and rates["power"] > 0.5
-    rates = error_rates.means(error_rates.debiased, family, 8, p=150)
+    rates = error_rates.means(error_rates.debiased, family, 8, p=300)
     assert rates["covers_noise"] > 0.88 and rates["covers_signal"] > 0.6

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.errors import DataError
+from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.inference.criteria import is_wide
 from shrinkpath.solver.engine import Engine
 from shrinkpath.solver.track import Track
 
 _PRECISION = 1e-9
 # The search goes this many powers of ten beyond each end of the grid.
-_DECADES_UP, _DECADES_DOWN = 40, 10
+_DECADES_UP, _DECADES_DOWN = 40, 8
 
 
 def penalty_norm(engine: Engine, track: Track) -> np.ndarray:
@@ -81,8 +81,13 @@ def point_where(
     if low == high:
         ahead = track.lambdas[within : within + 1].tolist()
         for low in [*ahead, *(min([high, *ahead]) * 0.1 ** np.arange(1, _DECADES_DOWN + 1)).tolist(), 0.0]:
-            if excess(low) > 0:
-                break
+            try:
+                if excess(low) > 0:
+                    break
+            except ConvergenceError:
+                if low == 0:
+                    raise
+                continue  # a tiny λ can be lost in rounding where 0 is not
             high, near = low, seen[low][0]
         else:
             return seen[0.0][0]  # the constraint does not bind

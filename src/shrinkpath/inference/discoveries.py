@@ -53,16 +53,19 @@ def false_discoveries(engine: Engine, track: Track) -> pd.DataFrame:
 
 
 def _information(engine: Engine, point: Track) -> np.ndarray:
-    """The diagonal of Fisher's information for the mean loss, net of the intercept."""
+    """The variance of one row's score for each column, net of the intercept and of the dispersion."""
     (columns, _, unit, intercept, _), statistics = engine.scaling, engine.sample.statistics
     total, mean, deviation = 1.0, statistics.mean, statistics.deviation
     if not engine.family.quadratic:
         rows = require_rows(engine.sample, "The false discovery rate")
         likelihood = engine.family.likelihood(rows.outcome, statistics.weight)
-        weights = likelihood.curvature(fitted_predictor(rows, point), expected=True)[0, 0]
-        weights = np.where(rows.weights > 0, weights, 0)
+        eta, used = fitted_predictor(rows, point), rows.weights > 0
+        weights = np.where(used, likelihood.curvature(eta, expected=True)[0, 0], 0)
         total = weights.sum()
         mean, deviation = rows.design.moments(weights / total)
+        if engine.family.fixed_dispersion:
+            # Signal that shrinkage leaves in the residuals spreads a noise column's gradient further.
+            total = max(total, (likelihood.evaluate(eta)[1][0, 0] ** 2 / rows.weights).sum(where=used))
     if engine.family.has_intercept and not intercept:
         deviation = np.hypot(deviation, mean)
     return total * (deviation[columns] / unit) ** 2

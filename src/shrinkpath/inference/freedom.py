@@ -34,7 +34,7 @@ def degrees_of_freedom(engine: Engine, track: Track, refitted: bool = False) -> 
     out, countable = np.zeros(len(track)), (track.lambdas > 0) & (refitted or is_count(engine))
     if countable.any():
         out = _counts(engine, track) + traces.unpenalised_rank()
-    for k in (~countable).nonzero()[0]:
+    for k in (~countable).nonzero()[0].tolist():
         parallel.checkpoint()
         out[k] = traces.at(k, lambdas[k])
     return (np.clip(out, intercepts, most) - intercepts) * engine.inflation
@@ -128,8 +128,7 @@ class _Traces:
         problem = self.engine.solver.problem
         needed = free if problem.quadratic else np.union1d(free, theta.nonzero()[0])
         if len(needed) > 2 * len(free) + 100 and self.rows is not None:
-            design = self._row_problem.design
-            return self._hessian_of(design, free, theta)
+            return self._hessian_of(self._row_problem.design, free, theta)
         places = np.searchsorted(needed, free)
         return problem.restrict(needed).hessian(theta[needed])[np.ix_(places, places)]
 
@@ -163,7 +162,7 @@ class _Traces:
     def _ridge_form(
         self, theta: np.ndarray, free: np.ndarray, largest: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """H and the diagonal of P / λ, in the smaller of the column and row spaces. None if both are too big."""
+        """H and the diagonal of P / λ, in the column or the smaller row space. None if both are too big."""
         weights, outputs = self._ridge_weights[free], self.engine.outputs
         n = np.inf if self.rows is None else self.rows.design.n
         reduced = n * outputs + np.count_nonzero(weights == 0)
@@ -171,7 +170,8 @@ class _Traces:
             return self._hessian(theta, free), weights
         if reduced > largest or n * n * len(free) > 50 * largest**3:
             return None
-        parts, output_of, shrunk = [], [], []
+        parts, shrunk = [], []
+        output_of: list[int] = []
         for output in range(outputs):
             own = free % outputs == output
             columns, held = free[own] // outputs, weights[own] > 0
@@ -202,7 +202,7 @@ class _Traces:
 
     @lazy
     def _shared_hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """One Hessian for all points: exact for least squares, and the middle point's if rows are out of reach."""
+        """One Hessian for all points: exact for least squares; the middle point's for distributed rows."""
         if len(self.track) == 1 or not (self.engine.family.quadratic or self.rows is None):
             return None
         ever = np.append(np.isin(self.engine.scaling.columns, self.track.columns), False)

@@ -28,9 +28,11 @@ def literal(name: object) -> str:
     return text.replace("$", r"\$")
 
 
-def lambda_axis(ax: "Axes") -> None:
+def lambda_axis(ax: "Axes", lambdas: np.ndarray) -> None:
     """Logarithmic and falling, so that in every plot the model grows to the right."""
     ax.set_xscale("log")
+    if lambdas.min() == lambdas.max():
+        ax.set_xlim(lambdas[0] / 10, lambdas[0] * 10)
     ax.xaxis.set_inverted(True)
 
 

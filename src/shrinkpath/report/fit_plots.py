@@ -83,5 +83,6 @@ def constraint(ax: "Axes | None", picture: Geometry) -> "Axes":
     ax.plot(*picture.unpenalised, "o", color="C3", label="unpenalised fit")
     ax.plot(*picture.penalised, "o", color="C0", markeredgecolor="k", label=picture.title)
     ax.set(xlabel=picture.axis_labels[0], ylabel=picture.axis_labels[1], aspect="equal")
-    ax.legend(fontsize=9)
+    # Outside the axes, where its markers cannot be taken for the fits.
+    ax.legend(fontsize=9, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
     return ax

@@ -32,7 +32,7 @@ def coefficient_paths(
     order = np.argsort(-np.abs(curves).max(axis=0), kind="stable")
     leading, others = order[:labels], order[labels:MOST_CURVES]
     if x.name == "lambda":
-        lambda_axis(ax)
+        lambda_axis(ax, places)
     ax.axhline(0, **GUIDE)
     marker = "o" if len(x) == 1 else ""
     colours = [ax.plot(places, curves[:, j], marker=marker, linewidth=1.5)[0].get_color() for j in leading]
@@ -85,7 +85,7 @@ def score_curves(
     """Each frame has the columns `x`, mean, se and nonzero. Only the winner has error bars."""
     ax = axes(ax)
     if x == "lambda" and curves[winner][x].min() > 0:
-        lambda_axis(ax)
+        lambda_axis(ax, np.concatenate([curve[x] for curve in curves.values()]))
     for name, curve in curves.items():
         style = {"marker": "o", "markersize": 3} if name == winner or len(curve) < 3 else {}
         (line,) = ax.plot(curve[x], curve["mean"], linewidth=1.2, label=name or None, **style)  # type: ignore[arg-type]
@@ -96,5 +96,5 @@ def score_curves(
     for (rule, place), dashes in zip(marks.items(), ("--", ":"), strict=True):
         ax.axvline(place, color="0.2", linewidth=1, linestyle=dashes, label=f"{rule}: {x} = {place:.3g}")
     ax.set(xlabel=x, ylabel=y_label)
-    ax.legend(fontsize=9)
+    ax.legend(fontsize=9, framealpha=0.95, ncols=1 + len(curves) // 8)
     return ax

@@ -49,7 +49,7 @@ class Comparison(Immutable):
     def summary(self, top: int = 30) -> Summary:
         """The facts, and the `top` largest terms that any fit selects."""
         sizes = self._side_by_side(scaled=True).max(axis=1).to_numpy()
-        count, top = np.count_nonzero(sizes), options.count("top", top, 1)
+        count, top = int(np.count_nonzero(sizes)), options.count("top", top, 1)
         coefs = self.coefs.iloc[np.sort(np.argsort(-sizes, kind="stable")[: min(top, count)])]
         caption = "Coefficients" + f" (the largest {top:,} of {count:,}; coefs has all)" * (count > top)
         facts = self.table.astype(object).map(as_text).T.rename(index=lambda name: name.replace("_", " "))

@@ -149,7 +149,7 @@ class CrossValidation(Immutable):
         return rows.set_axis(list(self._chosen))
 
     def summary(self, at: float | str = "min", top: int = 30) -> Summary:
-        """The two choices of λ, the best of each setting that was tuned, and the summary of the fit `at` one."""
+        """The two choices of λ, the best of each tuned setting, and the summary of the fit `at` one."""
         own = self.at(at).summary(top)
         tables = {f"Cross-validated {self.metric}": self._choices().reset_index(names="rule")}
         if len(self._curves) > 1:
@@ -195,8 +195,9 @@ class CrossValidation(Immutable):
         return target
 
     def out_of_fold(self, at: float | str | None = "min", type: str = "response") -> Any:
-        """Each row's prediction by the fit that left it out, at "min", "1se", a λ of the grid, or None for all.
+        """Each row's prediction by the fit that left it out.
 
+        `at` is "min", "1se", a λ of the grid, or None for all.
         With repeats, the linear predictor is averaged over them.
         """
         curve, k = self._chosen[at if isinstance(at, str) and at in self._chosen else "min"]

@@ -106,5 +106,5 @@ class Findings:
         state = {"errors": self.errors, "discoveries": self.discoveries, "kept": self.kept}
         # Pickling must be quick, so it solves no path for the sake of the entry points.
         state["entered"] = self.entered if "entered" in vars(self) or self._known_path else None
-        state["held_out"] = self.held_out and self.held_out._replace(fold_tracks=[])  # type: ignore[assignment]
+        state["held_out"] = self.held_out and self.held_out._replace(fold_tracks=[])
         return {name: value for name, value in vars(self).items() if not name.startswith("_")} | state

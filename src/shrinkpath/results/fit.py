@@ -179,8 +179,8 @@ class Fit(Immutable):
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient, zeros included: `term`, `estimate`, `standardized` and `penalised`.
 
-        Where they apply there are also the odds, rate or hazard ratio, `entered_at` and `fold_share`. A fit
-        without a penalty has `std_error`, `statistic`, `p_value`, and `conf_low` and `conf_high` at `level`.
+        Where they apply it adds the odds, rate or hazard ratio, `entered_at` and `fold_share`. A fit
+        without a penalty has `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high` at `level`.
         """
         level = options.number("level", level, 0, 1, open_ends=True)
         return terms.of_fit(self._schema, self._spec.penalty, self._point, self._findings, level)
@@ -217,7 +217,7 @@ class Fit(Immutable):
         return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n)
 
     def debiased(self, terms: Any = None, level: float = 0.95) -> pd.DataFrame:
-        """Debiased-lasso estimates with confidence intervals and p-values, for Gaussian, binomial and Poisson.
+        """Debiased-lasso estimates, confidence intervals and p-values, for Gaussian, binomial and Poisson.
 
         `terms` names columns or whole terms; the default is all, selected or not. Each interval holds by
         itself, in large samples and if few columns matter, so correct the p-values for their number.
@@ -231,9 +231,7 @@ class Fit(Immutable):
                 raise DataError(f"The model has no column or term {some(unknown)}.")
             wanted = wanted[names.isin(terms) | pd.Index(schema.terms, tupleize_cols=False).isin(terms)]
         elif schema.p > _MOST_DEBIASED:
-            raise DataError(
-                f"Each of the {schema.p:,} intervals costs a lasso fit. Name some with terms=[...]."
-            )
+            raise DataError(f"Each of {schema.p:,} intervals costs a fit. Name some with terms=[...].")
         df = self.df
         with self._data.working():
             estimates, errors = debias(self._engine, self._point, df, wanted)

@@ -1,5 +1,6 @@
 """The solutions along a grid of λ."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class Path(Immutable):
 
     @property
     def coefs(self) -> pd.DataFrame:
-        """A row for each coefficient and a column for each λ. Several classes or responses add a row level."""
+        """A row for each coefficient and a column for each λ. Classes or responses add a row level."""
         index = self._schema.coefficient_index.view()
         if self._schema.outputs > 1:
             index = pd.MultiIndex.from_product([self._schema.labels, index])
@@ -85,7 +86,7 @@ class Path(Immutable):
 
     @property
     def criteria(self) -> pd.DataFrame:
-        """A row for each λ: `lambda`, `df`, `aic`, `aicc`, `bic`, `ebic`, `gcv` and, where it exists, `cp`."""
+        """A row for each λ: `lambda`, `df`, `aic`, `aicc`, `bic`, `ebic`, `gcv` and, if it exists, `cp`."""
         names = [name for name in criteria.NAMES if name != "cp" or criteria.has_cp(self._engine)]
         return pd.DataFrame(
             {"lambda": self.lambdas, "df": self._df} | {name: self._criterion(name) for name in names}
@@ -153,8 +154,9 @@ class Path(Immutable):
         best = int(np.where(np.isnan(scores), np.inf, scores).argmin())
         if criteria.is_wide(self._engine) and self._df[best] > criteria.observations(self._engine) / 2:
             warn(
-                f"{rule} chose {self._df[best]:.0f} degrees of freedom for {self._engine.sample.statistics.n:,} "
-                "rows. Near a perfect fit it is not reliable: cross-validate, or limit the path with max_nonzero.",
+                f"{rule} chose {self._df[best]:.0f} degrees of freedom for "
+                f"{self._engine.sample.statistics.n:,} rows. Near a perfect fit it is not reliable: "
+                "cross-validate, or limit the path with max_nonzero.",
                 DataWarning,
             )
         return self._track.take([best])
@@ -212,7 +214,7 @@ class Path(Immutable):
         used = curves.any(axis=0).nonzero()[0]
 
         def name_of(curve: int) -> str:
-            output, place = divmod(used[curve], len(track.columns))
+            output, place = divmod(int(used[curve]), len(track.columns))
             return terms.term_label(schema, track.columns[place], output)
 
         y_label = "standardised coefficient" if standardize else "coefficient"
@@ -236,12 +238,17 @@ class Path(Immutable):
 
     def _point(self, lam: float) -> Track:
         lambdas = self._track.lambdas
-        above = np.count_nonzero(lambdas >= lam)
+        above = int(np.count_nonzero(lambdas >= lam))
         near = self._track.take([above - 1]) if above else None
         if near and near.lambdas[0] == lam:
             return near
         with self._data.working():
             return self._engine.solve(np.array([lam]), near=near).complete()
+
+    def __getstate__(self) -> dict[str, Any]:
+        engine = copy.copy(self._engine)
+        vars(engine).pop("solver", None)  # large, and rebuilt on demand
+        return vars(self) | {"_engine": engine}
 
     def __repr__(self) -> str:
         track = self._track

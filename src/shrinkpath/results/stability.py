@@ -43,7 +43,8 @@ class Stability(Immutable):
     def summary(self, top: int = 20) -> Summary:
         """The settings, the bound, and the `top` most stable columns."""
         facts = data_facts(self._schema) | {
-            "Half-samples": f"{self._halves:,}, each selecting at most {self._size:,} of {len(self._shares):,} columns",
+            "Half-samples": f"{self._halves:,}",
+            "Columns in each": f"at most {self._size:,} of {len(self._shares):,}",
             "Selected": f"{len(self.selected):,}, with a share of at least {self._threshold:g}",
             "Expected false": f"at most {self.expected_false:.3g}",
         }

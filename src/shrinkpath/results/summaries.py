@@ -69,8 +69,8 @@ def fit_facts(fit: "Fit") -> dict[str, str]:
         )
     if (found := findings.discoveries) is not None and found["selected"]:
         facts["Marginal FDR"] = (
-            f"{found['mfdr']:.1%} (expect {found['expected_false']:.2f} of the "
-            f"{found['selected']:,.0f} selected by chance)"
+            f"{found['mfdr']:.1%} (up to {found['expected_false']:.3g} of the "
+            f"{found['selected']:,.0f} selected are expected by chance)"
         )
     return facts | {"KKT residual": f"{fit.kkt:.1e} (tolerance {fit._spec.tol:g})"}
 
@@ -124,5 +124,7 @@ def _notes(fit: "Fit") -> list[str]:
         return ["No column is selected at this lambda."]
     if findings.selects and findings.why_no_mfdr:
         notes.append(f"The marginal false discovery rate is left out, because {findings.why_no_mfdr}.")
+    elif findings.selects:
+        notes.append("The marginal false discovery rate errs high when many columns carry signal.")
     cause = "selection" if findings.selects else "shrinkage"
     return [*notes, f"Ordinary p-values are not valid after {cause}, so none are shown."]

@@ -59,7 +59,7 @@ def of_fit(
     columns |= {"estimate": estimate, "standardized": estimate * spread(findings.deviation)}
     if ratio := ratio_column(schema):
         with np.errstate(over="ignore"):
-            columns[ratio] = np.exp(estimate)
+            columns[ratio] = np.where(coefficients < schema.intercept, np.nan, np.exp(estimate))
     penalised = np.ones(schema.p, bool) if penalty.factors is None else penalty.factors > 0
     columns["penalised"] = spread(penalised, False)
     for name, by_column in (("entered_at", findings.entered), ("fold_share", findings.kept)):

@@ -57,7 +57,7 @@ class LeaveOneOut:
         x -= free @ (free.T @ x)
         self.values, self.vectors = _column_space(x)
         self.effects, self.squares = y @ self.vectors, self.vectors**2
-        # The parts of the residual and of 1 − leverage that no λ changes: exactly 0 if the columns span the rows.
+        # What no λ changes of the residual and of 1 − leverage: exactly 0 if the columns span the rows.
         spare = free.shape[1] + len(self.values) < len(y)
         self.unexplained = spare * (y - free @ (y @ free) - self.vectors @ self.effects)
         self.slack = spare * (1 - (free**2).sum(axis=1) - self.squares.sum(axis=1))
@@ -65,7 +65,7 @@ class LeaveOneOut:
             raise DataError("An unpenalised column depends on a single row, which cannot then be left out.")
 
     def errors(self, lambdas: np.ndarray) -> np.ndarray:
-        """By λ and row. A refit's weights sum to 1 without the row, which scales λ by the weight that remains."""
+        """By λ and row. A refit's weights sum to 1 again, which scales λ by the weight that remains."""
         out = np.empty((len(lambdas), len(self.weights)))
         if np.ptp(self.weights) == 0:
             strengths = lambdas[:, None] * (1 - self.weights[0])
