@@ -39,7 +39,7 @@ def peak_megabytes():
 
 def scan(data):
     """Decode every column of every partition, and do nothing with it."""
-    return sum(dask.compute(*map(dask.delayed(len), data.to_delayed())))
+    return dask.delayed(sum)([dask.delayed(len)(partition) for partition in data.to_delayed()]).compute()
 
 
 def timed(work, *arguments):
@@ -95,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--memory", type=int, default=700, help="each worker's limit, in MB")
-    parser.add_argument("--rows", type=int, default=100_000, help="in each file")
+    parser.add_argument("--rows", type=int, default=60_000, help="in each file")
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--rounds", type=int, default=2, help="the best time of these is reported")
     options = parser.parse_args()
