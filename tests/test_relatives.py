@@ -159,6 +159,11 @@ def test_square_root_lasso_cross_validates_on_wide_data():
     assert cv.at("min").kkt <= 1e-4 and cv.best["mean"] < cv.table["mean"].iloc[0]
 
 
+def test_square_root_lasso_tends_to_least_squares():
+    X, y = dataset()
+    assert_allclose(SqrtLasso.from_arrays(X, y).fit(1e-13).coef, Lasso.from_arrays(X, y).fit(0).coef, rtol=1e-6)
+
+
 def test_square_root_lasso_says_what_it_cannot_do():
     with pytest.raises(DataError, match="only the Gaussian"):
         SqrtLasso.from_arrays(*dataset("binomial"), family="binomial")

@@ -110,7 +110,7 @@ def test_nothing_to_explain(family, case):
     X = np.ones((12, 2)) if case == "constant X" else np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (3, 1))
     y = np.full(12, 0.1) if case == "constant y" else np.tile([1.0, 3, 3, 1], 3)
     model = Lasso.from_arrays(X, y, family=family)
-    for fit in (model.path().at(0.1), model.fit(0), model.cv(np.arange(12) // 4).at("1se")):
+    for fit in (model.path().at(0.1), model.path([0.1, 0]).at(0), model.cv(np.arange(12) // 4).at("1se")):
         assert_allclose(fit.predict(X), y.mean())
         assert fit.kkt <= 1e-4 and fit.deviance_explained == pytest.approx(0, abs=1e-12)
 
@@ -233,3 +233,17 @@ def test_named_columns_are_matched_by_name():
     pd.testing.assert_series_equal(fit.predict(frame[["c", "a", "b"]].assign(other="x")), fit.predict(frame))
     with pytest.raises(DataError, match="lacks the columns 'b'"):
         fit.predict(frame[["c", "a"]])
+
+
+def test_hundreds_of_duplicate_groups():
+    X, y = dataset("mgaussian", 60, 3, correlation=0.95)
+    X = np.tile(X, 200)
+    path = ElasticNet.from_arrays(X, y, family="mgaussian").path(None, 10, 0.01)
+    assert_optimal(path, X, y, "mgaussian", 0.5)
+
+
+def test_a_cox_column_that_the_strata_absorb():
+    X, y = dataset("cox", p=3)
+    strata = np.arange(120) % 3
+    padded, plain = (Lasso.from_arrays(Z, y, family="cox", strata=strata).fit(0) for Z in (np.c_[X, strata], X))
+    assert_allclose(padded.coef[:3], plain.coef, atol=1e-8)

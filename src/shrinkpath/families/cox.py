@@ -126,7 +126,7 @@ class PartialLikelihood(Likelihood):
     def curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
         risk = self._risk(eta[:, 0])
         self._expected(risk)
-        return np.maximum(risk, 0)[:, None]
+        return risk[:, None]
 
     def centring(self, eta: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray:
         """The columns' means over each event's risk set. Pooling events errs towards a larger Hessian."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy import special
 
 from shrinkpath.errors import DataError
 
@@ -96,22 +97,17 @@ class Logit(ProbabilityLink):
 
 
 class Probit(ProbabilityLink):
-    def __init__(self) -> None:
-        from scipy import special  # slow to import, and most models never need it
-
-        self._cdf, self._log_cdf, self._quantile = special.ndtr, special.log_ndtr, special.ndtri
-
     def link(self, mu: np.ndarray) -> np.ndarray:
-        return self._quantile(mu)
+        return special.ndtri(mu)
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
-        return self._cdf(eta)
+        return special.ndtr(eta)
 
     def derivative(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi)
 
     def tails(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        small = self._log_cdf(-np.abs(eta))
+        small = special.log_ndtr(-np.abs(eta))
         large = np.log1p(-np.exp(small))
         low, high = np.where(eta < 0, small, large), np.where(eta < 0, large, small)
         log_density = -(eta * eta + np.log(2 * np.pi)) / 2

@@ -1,6 +1,7 @@
 """Overdispersed counts."""
 
 import numpy as np
+from scipy import special
 
 from shrinkpath.errors import DataError
 from shrinkpath.families.base import Family, Likelihood
@@ -68,10 +69,8 @@ class _Profile(Likelihood):
     """The likelihood at the best theta for each η. Its gradient in η is the one at fixed theta."""
 
     def __init__(self, family: Family, y: np.ndarray, weights: np.ndarray) -> None:
-        from scipy import special  # slow to import, and most models never need it
-
         super().__init__(family, y, weights)
-        self.special, self.guess = special, 0.0
+        self.guess = 0.0
         self.counts, codes = np.unique(y[0], return_inverse=True)
         self.shares = np.bincount(codes, weights)
 
@@ -81,7 +80,7 @@ class _Profile(Likelihood):
 
     def best_theta(self, mu: np.ndarray) -> np.ndarray:
         """Newton's method on log theta, with bounded steps."""
-        digamma, zeta, w = self.special.digamma, self.special.zeta, self.weights
+        digamma, zeta, w = special.digamma, special.zeta, self.weights
         mu, log_theta = mu[:, 0], np.full(len(mu), self.guess)
         excess = mu - self.y
         for _ in range(50):
@@ -101,7 +100,7 @@ class _Profile(Likelihood):
         return np.exp(log_theta)[:, None, None]
 
     def loss(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        counts, column, log_gamma = self.counts, theta[:, 0], self.special.gammaln
+        counts, column, log_gamma = self.counts, theta[:, 0], special.gammaln
         by_count = log_gamma(column) - log_gamma(counts + column) + counts * np.log(column)
         by_row = (self.y + theta) * np.log1p(np.exp(eta) / theta) - self.y * eta
         return (by_count + x_log(counts, counts) - counts) @ self.shares + by_row[:, 0] @ self.weights

@@ -63,7 +63,8 @@ def minimize(
             if turn > 0 and (worst == 0.0 or stalls > MOST_STALLS):
                 break
             for k in range(count):
-                _coordinate_update(gram, penalty, violators[k], lam, theta, pull, scratch)
+                if violation(penalty, violators[k], lam, theta, pull, scratch) > tolerance:
+                    _coordinate_update(gram, penalty, violators[k], lam, theta, pull, scratch)
             _newton(gram, factor, penalty, lam, max(tolerance / 2, 1e-14 * worst), bold, theta, pull)
         copy(theta, out[lane])
 

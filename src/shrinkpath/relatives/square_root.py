@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.solver.engine import Engine, Progress, Solution
+from shrinkpath.solver.path import SMALLEST_SCALE
 from shrinkpath.solver.track import Track
 
 # Below this share of the null model's σ the fit counts as interpolating, and the loss has no gradient there.
@@ -54,7 +55,8 @@ class SquareRootEngine(Engine):
         progress: Progress | None = None,
     ) -> Solution:
         known, positive = self._bracketing(lambdas), lambdas[lambdas > 0]
-        reachable = positive[positive >= _ratio(known)[-1] * (1 - 1e-9)]
+        lowest = _ratio(known)[-1] * (1 - 1e-9)
+        reachable = positive[(positive >= lowest) | (lowest < 1e-9 * _ratio(known)[0])]
         for _ in range(30):
             guesses, nearest, error = _lasso_lambdas(known, reachable)
             if not (error > self.spec.tol / 100).any():
@@ -115,6 +117,7 @@ def _lasso_lambdas(known: Track, lambdas: np.ndarray) -> tuple[np.ndarray, np.nd
     While the active set holds, σ² is linear in the lasso's λ², so 1/λ² is linear in its reciprocal.
     """
     ratio = np.minimum.accumulate(_ratio(known))
-    errors = np.abs(ratio / np.minimum(lambdas, ratio[0])[:, None] - 1)
+    wanted = np.minimum(lambdas, ratio[0])[:, None]
+    errors = np.abs(ratio - wanted) / np.maximum(wanted, SMALLEST_SCALE * ratio[0])
     guesses = np.interp(lambdas**-2, ratio**-2, known.lambdas**-2) ** -0.5
     return guesses, errors.argmin(axis=1), np.nan_to_num(errors.min(axis=1))

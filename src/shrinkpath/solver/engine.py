@@ -232,7 +232,10 @@ class Engine:
     def _diagnosis(self, error: Unsolved) -> str:
         if error.unbounded:
             return (
-                f"There is no finite fit at lambda = 0: {self.family.unbounded_cause}. Use a positive lambda."
+                (
+                f"There is no finite fit without a penalty: {self.family.unbounded_cause}. "
+                "Use a positive lambda, and positive penalty factors for the columns involved."
+            )
             )
         causes = [] if self.family.quadratic else [self.family.unbounded_cause]
         causes.append(

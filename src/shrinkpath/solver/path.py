@@ -148,7 +148,7 @@ class _Descent:
     def _add_stepping_stones(self) -> None:
         """Bridge long jumps, which would admit far more columns than end up active."""
         bottom = self.anchor.lam * (1e-3 if self.problem.size < self.problem.n else 1e-5)
-        edges = np.maximum(np.concatenate([[self.anchor.lam], self.lambdas]), bottom)
+        edges = np.concatenate([[self.anchor.lam], self.lambdas]).clip(bottom, self.anchor.lam)
         for gap in (edges[1:] < 0.6 * edges[:-1]).nonzero()[0][::-1]:
             count = int(np.log(edges[gap + 1] / edges[gap]) / np.log(0.7))
             stones = np.geomspace(edges[gap], edges[gap + 1], count + 2)[1:-1]

@@ -18,7 +18,7 @@ from shrinkpath.lazy import lazy
 # Rows in a chunk, so that a batch's linear predictors stay in cache.
 CHUNK_ROWS = 4096
 # A float32 Hessian is wrong by about 1e-6 of its diagonal, which must not make it indefinite.
-_SINGLE_JITTER, _DOUBLE_JITTER = 1e-5, 1e-14
+_SINGLE_JITTER, _DOUBLE_JITTER = 1e-5, 1e-12
 
 
 class View(ABC):
@@ -176,7 +176,7 @@ class RowView(View):
             gram = self.design.gram(likelihood.weights)
             return gram if self.outputs == 1 else _for_outputs(gram, self.column_of, self.output_of)
         eta = self.predictor(theta[None])
-        diagonal = likelihood.curvature(eta, expected)[0]
+        diagonal = self.row_curvature(eta, expected)[0]
         single = rough and self.problem.n * size * size > 3e7 and 1e-20 < diagonal.sum() < 1e20
         if self.outputs == 1:
             out = self.design.gram(diagonal[0], single)
@@ -216,6 +216,12 @@ class RowView(View):
             fill, [(k, j) for k in used for j in used if j == k or (j < k and coupling is not None)]
         )
         return out
+
+    def row_curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
+        """With a floor, or rounding error in the gradient of perfectly fitted rows would drive huge steps."""
+        likelihood = self.problem.likelihood
+        diagonal = likelihood.curvature(eta, expected)
+        return np.maximum(diagonal, 1e-14 * diagonal.sum(axis=2, keepdims=True) * likelihood.weights)
 
     def hessian_rows(self, first: int) -> np.ndarray:
         if self.outputs > 1 or first == 0:

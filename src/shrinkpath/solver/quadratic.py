@@ -149,7 +149,7 @@ class SweepModel:
         """The weights in lanes, and their sum for each output."""
         likelihood = self.view.problem.likelihood
         if not self.view.problem.quadratic:
-            weights = likelihood.curvature(self.view.predictor(centers))
+            weights = self.view.row_curvature(self.view.predictor(centers))
             return _in_lanes(weights.reshape(lanes.WIDTH, -1)), _in_lanes(weights.sum(axis=2) + 1e-300)
         weights = likelihood.weights
         rows = weights[:1] if weights.min() == weights.max() else np.tile(weights, self.outputs)
