@@ -52,13 +52,9 @@ def measure(client, folder, options):
     limit = options.workers * options.memory * MEGABYTE
     count = math.ceil(DATA_TO_MEMORY * limit / (8 * options.rows * (options.columns + 1)))
     files = [folder / f"{number:05}.parquet" for number in range(count)]
-    client.gather(
-        client.map(write_partition, files, range(count), rows=options.rows, columns=options.columns)
-    )
+    client.gather(client.map(write_partition, files, range(count), rows=options.rows, columns=options.columns))
     size = sum(file.stat().st_size for file in files)
-    print(
-        f"{count * options.rows:,} rows, {options.columns} columns, {count} files, {size / MEGABYTE:,.0f} MB"
-    )
+    print(f"{count * options.rows:,} rows, {options.columns} columns, {count} files, {size / MEGABYTE:,.0f} MB")
     print(f"{size / limit:.2f} times the memory limit of {options.workers} workers, {options.memory} MB each")
     client.restart()  # so that the peaks are not those of writing
 

@@ -42,8 +42,7 @@ class Problem:
             return self.X
         rows = np.arange(len(self.y))
         dummies = [
-            sparse.csc_matrix((np.ones(len(rows)), (rows, levels)))[:, 1:]
-            for levels in self.factors.T.astype(int)
+            sparse.csc_matrix((np.ones(len(rows)), (rows, levels)))[:, 1:] for levels in self.factors.T.astype(int)
         ]
         return sparse.hstack([sparse.csc_matrix(self.X), *dummies], format="csc")
 

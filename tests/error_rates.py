@@ -49,9 +49,7 @@ def stability(model, truth):
 def debiased(model, truth):
     lambdas = model.path(n_lambdas=30, min_ratio=0.03).lambdas
     table = model.cv(folds=5, lambdas=lambdas).at("min").debiased([f"x{j}" for j in range(3 * SIGNALS)])
-    covered = (
-        (table["conf_low"] <= truth[: len(table)]) & (truth[: len(table)] <= table["conf_high"])
-    ).to_numpy()
+    covered = ((table["conf_low"] <= truth[: len(table)]) & (truth[: len(table)] <= table["conf_high"])).to_numpy()
     return {"covers_signal": covered[:SIGNALS].mean(), "covers_noise": covered[SIGNALS:].mean()}
 
 

@@ -75,7 +75,9 @@ def test_metrics_equal_scikit_learns(family, metric, score):
     (X, y), labels, weights = dataset(family), np.arange(120) % 3, np.random.default_rng(1).uniform(0.2, 2, 120)
     expected = by_hand(X, y, pairs_of(labels), score, weights, family=family)
     for scale in (1, 1e6):
-        cv = ElasticNet.from_arrays(X, y, family=family, weights=scale * weights, tol=1e-8).cv(labels, 0, metric, LAMBDAS)
+        cv = ElasticNet.from_arrays(X, y, family=family, weights=scale * weights, tol=1e-8).cv(
+            labels, 0, metric, LAMBDAS
+        )
         assert_allclose(cv.table[["mean", "se"]].T, expected, rtol=1e-6)
         best = np.argmax(expected[0]) if metric in ("r2", "auc") else np.argmin(expected[0].round(12))
         assert cv.lambda_min == LAMBDAS[best]
@@ -83,12 +85,23 @@ def test_metrics_equal_scikit_learns(family, metric, score):
 
 def test_concordance_counts_pairs_within_strata_and_risk_sets():
     (X, y), rng, labels = dataset("cox"), np.random.default_rng(0), np.arange(120) % 2
-    start, strata, w, offset = np.floor(y[:, 0] * rng.random(120) / 2), rng.integers(0, 2, 120), rng.uniform(0.5, 2, 120), X[:, 7] / 9
+    start, strata, w, offset = (
+        np.floor(y[:, 0] * rng.random(120) / 2),
+        rng.integers(0, 2, 120),
+        rng.uniform(0.5, 2, 120),
+        X[:, 7] / 9,
+    )
     model = Lasso.from_arrays(X, np.c_[start, y], family="cox", strata=strata, weights=w, offset=offset)
     cv = model.cv(labels, metric="concordance", lambdas=[0.05])
     eta, (stop, event) = cv.out_of_fold(type="link"), y.T
     outlives = (stop > stop[:, None]) | (stop == stop[:, None]) & (event == 0)
-    pairs = np.outer(w * event, w) * outlives * (start < stop[:, None]) * (strata == strata[:, None]) * (labels == labels[:, None])
+    pairs = (
+        np.outer(w * event, w)
+        * outlives
+        * (start < stop[:, None])
+        * (strata == strata[:, None])
+        * (labels == labels[:, None])
+    )
     by_fold = [(pairs * (eta < eta[:, None]))[labels == k].sum() / pairs[labels == k].sum() for k in (0, 1)]
     assert cv.best["mean"] == pytest.approx(np.average(by_fold, weights=np.bincount(labels, w)))
 
@@ -102,7 +115,8 @@ def test_splitters_need_not_partition_the_rows():
     assert np.isnan(cv.out_of_fold()).sum() == 24
     X, y = dataset("binomial")
     given, labelled = (
-        Lasso.from_arrays(X, y, family="binomial").cv(folds).table for folds in (StratifiedKFold(3), list(StratifiedKFold(3).split(X, y)))
+        Lasso.from_arrays(X, y, family="binomial").cv(folds).table
+        for folds in (StratifiedKFold(3), list(StratifiedKFold(3).split(X, y)))
     )
     pd.testing.assert_frame_equal(given, labelled)
 
@@ -131,7 +145,9 @@ def test_one_standard_error_rule(hitters):
 
 def test_seeds_and_repeats():
     model = Lasso.from_arrays(*dataset())
-    once, again, other, repeated = (model.cv(5, lambdas=LAMBDAS, **o).table for o in ({}, {}, {"seed": 1}, {"repeats": 20}))
+    once, again, other, repeated = (
+        model.cv(5, lambdas=LAMBDAS, **o).table for o in ({}, {}, {"seed": 1}, {"repeats": 20})
+    )
     assert once.equals(again) and not once.equals(other)
     assert_allclose(repeated["mean"], once["mean"], rtol=0.1)
     assert 0.5 < (repeated["se"] / once["se"]).mean() < 2

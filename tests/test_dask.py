@@ -35,9 +35,7 @@ def table(family="gaussian", n=600, p=4):
     random = np.random.default_rng(1)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, g=random.choice(["a", "b"], n))
     frame.loc[n - 30 :, "g"] = "last"
-    return frame.assign(
-        w=random.uniform(0, 2, n), o=random.normal(0, 0.3, n), fold=random.integers(3, size=n)
-    )
+    return frame.assign(w=random.uniform(0, 2, n), o=random.normal(0, 0.3, n), fold=random.integers(3, size=n))
 
 
 def partitioned(frame, cuts=CUTS, on_read=lambda number: None):
@@ -87,8 +85,7 @@ def test_frames_give_the_in_memory_path(family):
 def test_a_fold_column_gives_the_in_memory_cross_validation(metric):
     frame = table()
     ours, theirs = (
-        Lasso("y ~ .", data, weights="w", offset="o").cv("fold", metric=metric)
-        for data in (partitioned(frame), frame)
+        Lasso("y ~ .", data, weights="w", offset="o").cv("fold", metric=metric) for data in (partitioned(frame), frame)
     )
     assert "g[T.last]" in ours.path.coefs.index
     assert_same_path(ours.path, theirs.path)

@@ -115,9 +115,7 @@ def test_it_works_after_a_fork():
 
 
 def test_several_threads_fit_at_once_and_leave_blas_as_it_was():
-    models = [
-        Lasso.from_arrays(*dataset(name, 400, 20), family=name) for name in ("gaussian", "binomial")
-    ] * 4
+    models = [Lasso.from_arrays(*dataset(name, 400, 20), family=name) for name in ("gaussian", "binomial")] * 4
     blas = threadpoolctl.threadpool_info()
     with ThreadPoolExecutor(len(models)) as pool:
         together = list(pool.map(lambda model: model.cv(3).table, models))

@@ -54,9 +54,7 @@ def test_regressor_is_scikit_learns_elastic_net(l1_ratio, options, storage):
     assert isinstance(ours.fit_, Fit) and ours.fit_.kkt <= ours.tol
 
 
-@pytest.mark.filterwarnings(
-    "ignore::FutureWarning"
-)  # older versions need penalty=, and newer ones deprecate it
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # older versions need penalty=, and newer ones deprecate it
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 def test_classifier_is_logistic_regression_with_c_from_alpha(family):
     X, y = dataset(family)
@@ -77,9 +75,7 @@ def test_classifier_is_logistic_regression_with_c_from_alpha(family):
 def test_other_families_are_scikit_learns_too():
     X, y = dataset("poisson")
     theirs = linear_model.PoissonRegressor(alpha=0.1, solver="newton-cholesky", tol=1e-12).fit(X, y)
-    assert_allclose(
-        ElasticNetRegressor(0.1, 0, family="poisson").fit(X, y).predict(X), theirs.predict(X), 1e-6
-    )
+    assert_allclose(ElasticNetRegressor(0.1, 0, family="poisson").fit(X, y).predict(X), theirs.predict(X), 1e-6)
     X, y = dataset("mgaussian")
     theirs = linear_model.MultiTaskElasticNet(0.1, **TIGHT).fit(X, y)
     assert_allclose(ElasticNetRegressor(0.1, family="mgaussian").fit(X, y).coef_, theirs.coef_, atol=1e-6)

@@ -88,7 +88,13 @@ def test_binomial_responses_in_every_form():
     frame["ordered"] = pd.Categorical(np.where(y == 1, "dead", "well"), ["well", "dead"])
     expected = Lasso.from_arrays(X, y, family="binomial").fit(0.01)
     events = expected.predict(X) > 0.5
-    labels = {"flag": [False, True], "coded": [1, 2], "text": ["no", "yes"], "ordered": ["well", "dead"], "cbind(y, no)": [0, 1]}
+    labels = {
+        "flag": [False, True],
+        "coded": [1, 2],
+        "text": ["no", "yes"],
+        "ordered": ["well", "dead"],
+        "cbind(y, no)": [0, 1],
+    }
     for left, (other, event) in labels.items():
         fit = Lasso(f"{left} ~ a + b", frame, family="binomial").fit(0.01)
         assert_allclose(fit.coef, expected.coef)

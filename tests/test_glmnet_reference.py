@@ -76,9 +76,7 @@ def test_relaxed_coefficients(case):
 @pytest.mark.parametrize(**cases(GLMNET["relaxed"]))
 def test_relaxed_cross_validation(case):
     gammas = [blend["gamma"] for blend in case["by_gamma"]]
-    table = (
-        build(case["model"]).cv(folds=np.array(case["folds"]), lambdas=case["lambdas"], gamma=gammas).table
-    )
+    table = build(case["model"]).cv(folds=np.array(case["folds"]), lambdas=case["lambdas"], gamma=gammas).table
     for blend in case["by_gamma"]:
         curve = table[table["gamma"] == blend["gamma"]].sort_values("lambda", ascending=False)
         assert_allclose(curve["mean"], blend["mean"], **CLOSE_TO_RELAXED)

@@ -145,7 +145,9 @@ class Terminal(io.StringIO):
         return True
 
 
-@pytest.mark.parametrize(("stream", "delay", "shown"), [(Terminal, 0, True), (Terminal, 60, False), (io.StringIO, 0, False)])
+@pytest.mark.parametrize(
+    ("stream", "delay", "shown"), [(Terminal, 0, True), (Terminal, 60, False), (io.StringIO, 0, False)]
+)
 def test_progress_shows_only_for_long_work_on_a_terminal(monkeypatch, stream, delay, shown):
     monkeypatch.setattr(progress, "DELAY", delay)
     monkeypatch.setattr("sys.stderr", output := stream())

@@ -40,9 +40,7 @@ def test_group_penalty_matches_a_convex_solver(family, l1_ratio):
         return loss / 60 + lam * (l1_ratio * norms + (1 - l1_ratio) * cp.sum_squares(slopes) / 2)
 
     options = {"family": family, "l1_ratio": l1_ratio, "groups": groups, "scale_response": False, "tol": 1e-8}
-    assert_allclose(
-        ElasticNet.from_arrays(X, y, **options).fit(lam).coef, convex_solution(X, objective), atol=5e-5
-    )
+    assert_allclose(ElasticNet.from_arrays(X, y, **options).fit(lam).coef, convex_solution(X, objective), atol=5e-5)
 
 
 def test_terms_enter_whole(hitters):
@@ -123,9 +121,7 @@ def test_adaptive_cross_validation_is_not_optimistic_on_noise():
 @pytest.mark.parametrize("shape", [(60, 10), (30, 80)])
 def test_square_root_lasso_matches_a_convex_solver(shape):
     (X, y), lam = standardized("gaussian", *shape), 0.25
-    expected = convex_solution(
-        X, lambda eta, slopes: cp.norm(y - eta) / np.sqrt(len(y)) + lam * cp.norm1(slopes)
-    )
+    expected = convex_solution(X, lambda eta, slopes: cp.norm(y - eta) / np.sqrt(len(y)) + lam * cp.norm1(slopes))
     assert_allclose(SqrtLasso.from_arrays(X, y).fit(lam).coef, expected, atol=1e-4)
 
 

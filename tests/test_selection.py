@@ -27,9 +27,7 @@ def trace(Z, weights, ridge):
 @pytest.mark.parametrize(("n", "p"), [(80, 10), (30, 200)])
 def test_df_is_the_trace_on_the_active_set(family, l1_ratio, n, p):
     X, y = dataset(family, n, p)
-    path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=l1_ratio, scale_response=False).path(
-        [0.2, 0.05]
-    )
+    path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=l1_ratio, scale_response=False).path([0.2, 0.05])
     for lam, df in zip(path.lambdas, path.table["df"], strict=True):
         fit = path.at(lam)
         weights = 1 if family == "gaussian" else fit.predict(X) * (1 - fit.predict(X))
@@ -41,12 +39,8 @@ def test_df_is_the_trace_on_the_active_set(family, l1_ratio, n, p):
     "fit_of",
     [
         lambda X, y: Lasso.from_arrays(X, y, groups=np.arange(6) // 3, tol=1e-10).fit(0.3),
-        lambda X, y: Lasso.from_arrays(X, y, lower=-0.1, upper=0.1, penalty_factor=[0, 0, 1, 1, 1, 1]).fit(
-            0.02
-        ),
-        lambda X, y: (
-            ElasticNet.from_arrays(X, y, scale_response=False, tol=1e-10).path([0.3]).at(0.3, gamma=0.4)
-        ),
+        lambda X, y: Lasso.from_arrays(X, y, lower=-0.1, upper=0.1, penalty_factor=[0, 0, 1, 1, 1, 1]).fit(0.02),
+        lambda X, y: ElasticNet.from_arrays(X, y, scale_response=False, tol=1e-10).path([0.3]).at(0.3, gamma=0.4),
         lambda X, y: Lars.from_arrays(X, y, ridge=0.5).fit(0.2),
     ],
 )

@@ -50,7 +50,9 @@ def test_extreme_columns_give_the_same_standardised_fit(storage, shape, family, 
     X = np.round(X * 1024) / 1024  # so that adding 1e9 is exact
     moved = X.copy()
     moved[:, :5] = X[:, :5] * scale + shift
-    plain, extreme = (Lasso.from_arrays(storage(Z), y, family=family, tol=1e-6).cv(3, lambdas=[0.2, 0.1]) for Z in (X, moved))
+    plain, extreme = (
+        Lasso.from_arrays(storage(Z), y, family=family, tol=1e-6).cv(3, lambdas=[0.2, 0.1]) for Z in (X, moved)
+    )
     slopes = extreme.path.coefs.to_numpy()[-shape[1] :]
     assert slopes[:5].any()
     assert_allclose(slopes[:5] * scale, plain.path.coefs.to_numpy()[-shape[1] :][:5], atol=1e-5)
@@ -60,7 +62,9 @@ def test_extreme_columns_give_the_same_standardised_fit(storage, shape, family, 
 @pytest.mark.parametrize("scale", [1e-12, 1e100])
 def test_extreme_units_without_standardising(scale):
     X, y = dataset("binomial")
-    plain, scaled = (Lasso.from_arrays(X * s, y, family="binomial", standardize=False, tol=1e-7).path() for s in (1, scale))
+    plain, scaled = (
+        Lasso.from_arrays(X * s, y, family="binomial", standardize=False, tol=1e-7).path() for s in (1, scale)
+    )
     assert_allclose(scaled.lambdas / scale, plain.lambdas)
     assert_allclose(scaled.coefs[1:] * scale, plain.coefs[1:], atol=1e-6)
 
@@ -98,7 +102,9 @@ def test_a_column_that_is_constant_in_one_fold(family, outlier):
 @pytest.mark.parametrize("case", ["one column", "two rows", "duplicates", "wide duplicates", "correlated"])
 def test_degenerate_shapes(case, l1_ratio):
     X, y = dataset(correlation=0.999 if case == "correlated" else 0, p=300 if "wide" in case else 8)
-    X, y = {"one column": (X[:, :1], y), "two rows": (X[:2], y[:2]), "correlated": (X, y)}.get(case, (np.c_[X, X, -3 * X], y))
+    X, y = {"one column": (X[:, :1], y), "two rows": (X[:2], y[:2]), "correlated": (X, y)}.get(
+        case, (np.c_[X, X, -3 * X], y)
+    )
     model = ElasticNet.from_arrays(X, y, l1_ratio=l1_ratio)
     assert_optimal(model.path(), X, y, "gaussian", l1_ratio)
     assert violations(X, y, [0], model.fit(0).coef) < 1e-8
@@ -202,7 +208,11 @@ def test_an_unreachable_tolerance_is_not_passed_off():
 def test_any_array_is_fitted_and_left_alone(form, n, tmp_path):
     X, y = dataset(n=n)
     X = np.round(X * 8)
-    given = {"float32": X.astype(np.float32), "strided": X.repeat(2, axis=1)[:, ::2], "integer": X.astype(np.int16)}.get(form, X.copy())
+    given = {
+        "float32": X.astype(np.float32),
+        "strided": X.repeat(2, axis=1)[:, ::2],
+        "integer": X.astype(np.int16),
+    }.get(form, X.copy())
     if form == "memory-mapped":
         np.save(tmp_path / "X.npy", X)
         given = np.load(tmp_path / "X.npy", mmap_mode="r")

@@ -96,9 +96,7 @@ class Model:
         self._load(self._from_formula(formula, data, caller_variables(formula), self._options.missing))
 
     @classmethod
-    def from_arrays(
-        cls, X: Any, y: Any, *, intercept: bool = True, strata: Any = None, **options: Any
-    ) -> Self:
+    def from_arrays(cls, X: Any, y: Any, *, intercept: bool = True, strata: Any = None, **options: Any) -> Self:
         """The model for an array, a SciPy sparse matrix or a frame of numbers. Missing values are an error.
 
         A Cox y has the columns (time, event) or (start, stop, event), and may have `strata`, one label a row.
@@ -164,9 +162,7 @@ class Model:
         penalty = options.penalty_spec(
             data.schema, l1_ratio, given.penalty_factor, given.lower, given.upper, given.groups
         )
-        self._spec = Specification(
-            penalty, data.schema.intercept, given.standardize, given.scale_response, given.tol
-        )
+        self._spec = Specification(penalty, data.schema.intercept, given.standardize, given.scale_response, given.tol)
 
     def _engine(self, sample: Sample, spec: Specification, lambda_count: int) -> Engine:
         return Engine(sample, spec, lambda_count)
@@ -185,9 +181,7 @@ class Model:
         With `max_nonzero`, the path ends before the first point that has more nonzero columns.
         """
         given = None if lambdas is None else options.decreasing(lambdas)
-        count = (
-            options.count("n_lambdas", n_lambdas, 1, options.MOST_LAMBDAS) if given is None else len(given)
-        )
+        count = options.count("n_lambdas", n_lambdas, 1, options.MOST_LAMBDAS) if given is None else len(given)
         if min_ratio is not None:
             options.number("min_ratio", min_ratio, 0, 1, open_ends=True)
         if max_nonzero is not None:
@@ -195,9 +189,7 @@ class Model:
         with self._data.working(), progress_bar(count, "path") as progress:
             engine = self._engine(self._data.sample, self._spec, count)
             grid = engine.grid(count, min_ratio) if given is None else given
-            return self._path_type(
-                self._data, engine, solve_path(engine, grid, given is None, max_nonzero, progress)
-            )
+            return self._path_type(self._data, engine, solve_path(engine, grid, given is None, max_nonzero, progress))
 
     def cv(
         self,
@@ -232,9 +224,7 @@ class Model:
             return model.cv(labels, seed, metric, lambdas, l1_ratio, gamma, repeats)
         data, score = self._data, as_metric(metric, self._family)
         given = None if lambdas is None else options.decreasing(lambdas)
-        mixes = (
-            [self._spec.penalty.l1_ratio] if l1_ratio is None else options.choices("l1_ratio", l1_ratio, 0, 1)
-        )
+        mixes = [self._spec.penalty.l1_ratio] if l1_ratio is None else options.choices("l1_ratio", l1_ratio, 0, 1)
         gammas = None if gamma is None else options.choices("gamma", gamma, 0, 1)
         count, curves = 100 if given is None else len(given), []
         with data.working():
@@ -268,11 +258,7 @@ class Model:
         given = None if lambdas is None else options.decreasing(lambdas)
         with self._data.working():
             engine = self._engine(rows, self._spec, 100)
-            return (
-                leave_one_out(self._data, rows, engine, metric, given)
-                if has_shortcut(engine, metric)
-                else None
-            )
+            return leave_one_out(self._data, rows, engine, metric, given) if has_shortcut(engine, metric) else None
 
     def _named_folds(self, name: str) -> tuple[Self, Any]:
         if self._means_leave_one_out(name):

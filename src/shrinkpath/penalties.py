@@ -45,21 +45,13 @@ class Penalty:
         if not self.grouped:
             return blocks
         sizes = self.sizes[blocks]
-        return np.repeat(self.blocks.starts[blocks] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
-            sizes.sum()
-        )
+        return np.repeat(self.blocks.starts[blocks] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
     def restrict(self, blocks: np.ndarray) -> "Penalty":
         _, l1, l2, lower, upper = self.blocks
-        starts = (
-            np.concatenate([[0], np.cumsum(self.sizes[blocks])])
-            if self.grouped
-            else np.arange(len(blocks) + 1)
-        )
+        starts = np.concatenate([[0], np.cumsum(self.sizes[blocks])]) if self.grouped else np.arange(len(blocks) + 1)
         coordinates = self.coordinates(blocks)
-        return Penalty(
-            Blocks(starts, l1[blocks], l2[blocks], lower[coordinates], upper[coordinates]), self.bounded
-        )
+        return Penalty(Blocks(starts, l1[blocks], l2[blocks], lower[coordinates], upper[coordinates]), self.bounded)
 
     def by_coordinate(self, values: np.ndarray) -> np.ndarray:
         return np.repeat(values, self.sizes, axis=-1) if self.grouped else values
@@ -76,14 +68,10 @@ class Penalty:
             gradient = gradient * np.where(gradient > 0, self.blocks.lower < 0, self.blocks.upper > 0)
         return self.norms(gradient)
 
-    def judge(
-        self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def judge(self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's worst violation of the optimality conditions, and its penalty."""
         worst, value = np.empty((2, len(lambdas)))
-        search.judge(
-            self.blocks, lambdas, np.ascontiguousarray(theta), np.ascontiguousarray(gradient), worst, value
-        )
+        search.judge(self.blocks, lambdas, np.ascontiguousarray(theta), np.ascontiguousarray(gradient), worst, value)
         return worst, value
 
     def judge_among(
@@ -102,9 +90,7 @@ class Penalty:
         inside = self.restrict(blocks).judge(lambdas, padded, gradient.take(own, axis=1))[0]
         return np.maximum(inside, self.outside(lambdas, gradient, member)[0])
 
-    def outside(
-        self, lambdas: np.ndarray, gradient: np.ndarray, member: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def outside(self, lambdas: np.ndarray, gradient: np.ndarray, member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the blocks at zero outside a set: each λ's worst violation, and each block's pull over threshold."""
         pulls = self.pulls(gradient) if self.grouped or self.bounded else gradient
         worst, pressure = np.empty(len(lambdas)), np.zeros(self.count)
@@ -114,9 +100,7 @@ class Penalty:
     def curvature(self, lam: float, theta: np.ndarray) -> np.ndarray:
         """The penalty's Hessian, where no penalised block is zero."""
         sizes = self.norms(theta)
-        bend = np.divide(
-            lam * self.blocks.l1, sizes, out=np.zeros(self.count), where=(sizes > 0) & (self.sizes > 1)
-        )
+        bend = np.divide(lam * self.blocks.l1, sizes, out=np.zeros(self.count), where=(sizes > 0) & (self.sizes > 1))
         out = np.diag(self.by_coordinate(lam * self.blocks.l2 + bend))
         for block in bend.nonzero()[0]:
             part = slice(*self.blocks.starts[block : block + 2])

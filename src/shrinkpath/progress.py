@@ -25,9 +25,7 @@ def progress_bar(total: int, description: str) -> Iterator[Callable[[int], None]
                 from tqdm.auto import tqdm
 
                 hidden = False if "ipykernel" in sys.modules else None  # None: hidden off a terminal
-                bar = tqdm(
-                    total=total, initial=done, desc=description, unit="fit", leave=False, disable=hidden
-                )
+                bar = tqdm(total=total, initial=done, desc=description, unit="fit", leave=False, disable=hidden)
 
     try:
         yield advance

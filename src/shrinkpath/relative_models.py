@@ -49,9 +49,7 @@ class AdaptiveLasso(Model):
 
 def _require_least_squares(model: Model) -> None:
     if not model._family.quadratic or model._family.multiple:
-        raise DataError(
-            f"{type(model).__name__} does not support {model._family!r}: only the Gaussian family."
-        )
+        raise DataError(f"{type(model).__name__} does not support {model._family!r}: only the Gaussian family.")
 
 
 class SqrtLasso(Model):
@@ -78,9 +76,7 @@ class SqrtLasso(Model):
             return super().fit(at)
         with self._data.working():
             engine = self._engine(self._data.sample, self._spec, 1)
-            return Fit(
-                self._data, engine, engine.solve(np.array([engine.rules()["pivotal"]])).complete(), "pivotal"
-            )
+            return Fit(self._data, engine, engine.solve(np.array([engine.rules()["pivotal"]])).complete(), "pivotal")
 
 
 class Lars(Model):
@@ -131,24 +127,18 @@ class Lars(Model):
         "rmse", picks the winner. The fractions default to 0, 0.02, ..., 1. See `Model.cv` for the folds.
         """
         if lambdas is not None or l1_ratio is not None or gamma is not None:
-            raise DataError(
-                "Lars.cv does not support lambdas, l1_ratio or gamma. It searches ridge and fraction."
-            )
+            raise DataError("Lars.cv does not support lambdas, l1_ratio or gamma. It searches ridge and fraction.")
         if isinstance(folds, str):
             model, labels = self._named_folds(folds)
             return model.cv(labels, seed, metric, repeats=repeats, ridge=ridge, fraction=fraction)
         ridges = [self._ridge] if ridge is None else options.choices("ridge", ridge, 0, np.inf)
-        fractions = (
-            np.arange(51) / 50 if fraction is None else np.sort(options.choices("fraction", fraction, 0, 1))
-        )
+        fractions = np.arange(51) / 50 if fraction is None else np.sort(options.choices("fraction", fraction, 0, 1))
         shown = [as_metric("rmse", self._family), SQUARED_CORRELATION, as_metric("mae", self._family)]
         chosen = SQUARED_CORRELATION if metric == "r2" else as_metric(metric or "rmse", self._family)
         with self._data.working(), progress_bar(len(ridges), "cross-validation") as progress:
             parts, curves = self._folds(folds, seed, repeats, chosen), []
             for value in ridges:
-                curves.append(
-                    self._curve(LarsEngine(parts.whole, self._spec, value), parts, fractions, chosen, shown)
-                )
+                curves.append(self._curve(LarsEngine(parts.whole, self._spec, value), parts, fractions, chosen, shown))
                 progress(1)
         return CrossValidation(curves, chosen, parts)
 
@@ -168,6 +158,4 @@ class Lars(Model):
         by_metric = dict(zip(metrics, np.swapaxes(scores, 0, 1), strict=True))
         more = {"fraction": fractions} | {m.name: summarize(folds, by_metric[m], m)[0] for m in shown}
         path = LarsPath(self._data, engine, points(engine))
-        return Curve(
-            {"ridge": engine.ridge}, path, list(tracks), *summarize(folds, by_metric[chosen], chosen), more
-        )
+        return Curve({"ridge": engine.ridge}, path, list(tracks), *summarize(folds, by_metric[chosen], chosen), more)

@@ -23,10 +23,7 @@ DAYS = [datetime.date(1970, 1, 2), None, datetime.date(1970, 1, 11)]
 @pytest.mark.parametrize(
     "x",
     [
-        *(
-            pd.Series([1, None, 10], dtype=d)
-            for d in ("Int8", "Float32", "int64[pyarrow]", "float32", object)
-        ),
+        *(pd.Series([1, None, 10], dtype=d) for d in ("Int8", "Float32", "int64[pyarrow]", "float32", object)),
         pd.Series([Decimal(1), None, Decimal(10)]),
         pd.Series([Decimal(1), None, Decimal(10)], dtype=pd.ArrowDtype(pa.decimal128(5, 2))),
         pd.Series([1.0, pd.NA, 10], dtype=object),
@@ -48,9 +45,7 @@ def test_numbers_and_dates_of_any_dtype(x):
     assert matrix(encoder.encode(data)).tolist() == [[1], [10]]
 
 
-@pytest.mark.parametrize(
-    "dtype", [object, "string", "string[pyarrow]", pd.ArrowDtype(pa.string()), "category"]
-)
+@pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]", pd.ArrowDtype(pa.string()), "category"])
 def test_text_of_any_dtype_is_a_factor(dtype):
     data = pd.DataFrame({"y": range(4), "g": pd.Series(["b", None, "a", " "], dtype=dtype)})
     assert design("y ~ .", data) == {"g[T.b]": [1, 0]}
@@ -118,10 +113,7 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        *(
-            ({"y": range(3), "x": ["1", "2", bad]}, "'x' looks numeric")
-            for bad in ("?", "n/a", "1,5", "1,200")
-        ),
+        *(({"y": range(3), "x": ["1", "2", bad]}, "'x' looks numeric") for bad in ("?", "n/a", "1,5", "1,200")),
         ({"y": range(3), "x": ["1", "$3", "2"]}, r"'\$3'.*factor\(x\)"),
         ({"y": [None, 1, 2], "x": ["kg", "1", "2"]}, "holds text: 'kg'"),
         ({"y": ["1.5", "?", "2"], "x": range(3)}, "'y' looks numeric"),

@@ -53,9 +53,7 @@ class Dense:
         def sums(part: slice) -> np.ndarray:
             rows, columns = (part, slice(0, self.p)) if by_rows else (slice(0, self.n), part)
             out, corner = np.zeros((2, self.p)), np.array([self.first_row + rows.start, columns.start])
-            kernels.shifted_sums(
-                self.base, self.by_column, corner, weights[rows], shift[columns], *out[:, columns]
-            )
+            kernels.shifted_sums(self.base, self.by_column, corner, weights[rows], shift[columns], *out[:, columns])
             return out
 
         first, *others = parallel.map_over(sums, parallel.shares(self.n if by_rows else self.p, self.stored))
@@ -74,9 +72,7 @@ class Dense:
         """These columns as (x − center) × scale, one a row, then a row of ones if asked."""
         size = len(columns) + ones
         out = np.empty((size, self.n) if self.by_column else (self.n, size))
-        kernels.extract(
-            self.base, Window(self.by_column, columns, center, scale), self.first_row, np.ones(self.n), out
-        )
+        kernels.extract(self.base, Window(self.by_column, columns, center, scale), self.first_row, np.ones(self.n), out)
         return out if self.by_column else out.T
 
     def gram(

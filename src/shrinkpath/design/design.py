@@ -37,18 +37,14 @@ class Design:
     Products take and return one vector a row, so a batch of λ is one matrix product.
     """
 
-    def __init__(
-        self, blocks: Sequence[Block], order: np.ndarray, center: np.ndarray, scale: np.ndarray
-    ) -> None:
+    def __init__(self, blocks: Sequence[Block], order: np.ndarray, center: np.ndarray, scale: np.ndarray) -> None:
         self.blocks, self.order, self.center, self.scale = blocks, order, center, scale
         self.n, self.p = blocks[0].n, len(order)
         self._ones = len(center) - 1
         self._plain = False  # one dense block that is the matrix itself
 
     @classmethod
-    def of(
-        cls, matrices: Sequence[np.ndarray | sparse.csc_array], order: np.ndarray | None = None
-    ) -> "Design":
+    def of(cls, matrices: Sequence[np.ndarray | sparse.csc_array], order: np.ndarray | None = None) -> "Design":
         blocks = [Dense.of(m) if isinstance(m, np.ndarray) else Sparse.of(m) for m in matrices]
         slots = sum(block.p for block in blocks)
         center = np.zeros(slots + 1)
@@ -76,9 +72,7 @@ class Design:
 
     def with_small_means(self, mean: np.ndarray, deviation: np.ndarray) -> "Design":
         """The same unscaled matrix, with a shifted copy standing in for each column of large mean."""
-        large = (
-            (np.abs(mean + self.center[self._pick]) > _LARGE_MEAN * deviation) & (deviation > 0)
-        ).nonzero()[0]
+        large = ((np.abs(mean + self.center[self._pick]) > _LARGE_MEAN * deviation) & (deviation > 0)).nonzero()[0]
         if not len(large):
             return self
         shifted = self.standardized(large, mean[large], np.ones(len(large)), ones=False).dense()
@@ -87,9 +81,7 @@ class Design:
         center = np.concatenate([self.center[:-1], -mean[large], [-1]])
         return Design([*self.blocks, Dense.of(shifted.T)], order, center, np.ones(len(center)))
 
-    def standardized(
-        self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray, ones: bool
-    ) -> "Design":
+    def standardized(self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray, ones: bool) -> "Design":
         """Some columns of an unscaled design as (x − center) × scale, then a column of ones if asked."""
         order = self.order[columns]
         centers, scales = self.center.copy(), np.zeros(len(self.center))
@@ -121,9 +113,7 @@ class Design:
         if size <= max(50_000, chosen.stored + self.n, min(4 * chosen.stored, PIECE)):
             if known is None or not known._plain:
                 return Design.plain(chosen.dense().T)
-            return Design.plain(
-                np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T
-            )
+            return Design.plain(np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T)
         pieces = chosen._pieces
         positions = np.concatenate([piece.positions for piece in pieces])
         order = np.full(chosen.p, len(positions))

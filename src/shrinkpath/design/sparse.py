@@ -21,9 +21,7 @@ class Sparse:
         """Wrap a float64 CSC matrix with sorted indices and no duplicates."""
         pointers = matrix.indptr.astype(np.int64)
         indices = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
-        return cls(
-            np.ascontiguousarray(matrix.data), indices, Spans(pointers[:-1], pointers[1:], 0), matrix.shape[0]
-        )
+        return cls(np.ascontiguousarray(matrix.data), indices, Spans(pointers[:-1], pointers[1:], 0), matrix.shape[0])
 
     @classmethod
     def full(cls, matrix: np.ndarray) -> "Sparse":
@@ -35,9 +33,7 @@ class Sparse:
 
     def with_empty_column(self) -> "Sparse":
         starts, stops, first_row = self.spans
-        return Sparse(
-            self.data, self.indices, Spans(np.append(starts, 0), np.append(stops, 0), first_row), self.n
-        )
+        return Sparse(self.data, self.indices, Spans(np.append(starts, 0), np.append(stops, 0), first_row), self.n)
 
     def to_scipy(self) -> sparse.csc_array:
         pointers = np.concatenate([[0], np.cumsum(self.counts)])
@@ -64,9 +60,7 @@ class Sparse:
         coefs, out = np.ascontiguousarray(coefs), np.empty((len(coefs), self.n))
 
         def multiply(part: slice) -> None:
-            kernels.product(
-                self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + 1), out[part]
-            )
+            kernels.product(self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + 1), out[part])
 
         parallel.map_over(multiply, lanes.packs(len(coefs)))
         return out
@@ -76,9 +70,7 @@ class Sparse:
 
         def multiply(part: slice) -> None:
             work = lanes.zeros(self.n + lanes.WIDTH)
-            kernels.transposed_product(
-                self.data, self.indices, self.spans, values[part], work, out[part], first
-            )
+            kernels.transposed_product(self.data, self.indices, self.spans, values[part], work, out[part], first)
 
         parallel.map_over(multiply, lanes.packs(len(values)))
 

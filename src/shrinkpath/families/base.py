@@ -92,9 +92,7 @@ class Family:
         """The fitted response. Here and below, η's axes are λ, class or response, and row."""
         return self.link.inverse(eta)
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss for each λ, plus `saturated_loss`, and its gradient in η. May overwrite η."""
         mu = self.link.inverse(eta)
         loss = self.deviance(y, mu)[:, 0] @ w / 2
@@ -151,9 +149,7 @@ class Likelihood:
 
     def curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
         """The diagonal part of the Hessian in η, or of Fisher's information if `expected`."""
-        return self.weights * (
-            self.family.information(eta) if expected else self.family.curvature(self.y, eta)
-        )
+        return self.weights * (self.family.information(eta) if expected else self.family.curvature(self.y, eta))
 
     def coupling(self, eta: np.ndarray) -> np.ndarray | None:
         """c such that the Hessian between outputs k ≠ l of one row is −c[k] c[l]."""

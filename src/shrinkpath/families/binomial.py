@@ -47,9 +47,7 @@ class Binomial(Family):
         codes, labels = as_classes(response, labels)
         if len(labels) != 2:
             remedy = "Use family='multinomial', or give proportions between 0 and 1. " * (len(labels) > 2)
-            raise DataError(
-                f"A binomial response needs two classes, but has {some(labels)}. {remedy}".strip()
-            )
+            raise DataError(f"A binomial response needs two classes, but has {some(labels)}. {remedy}".strip())
         return Outcome(codes[None].astype(np.float64), weights, labels=labels)
 
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
@@ -57,9 +55,7 @@ class Binomial(Family):
             raise DataError(f"Class {labels[int(mean[0] <= 0)]!r} has no rows of positive weight.")
         return self.link.link(mean)
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.link, Logit):
             events = w * y[0]
             np.minimum(eta, 700, out=eta)

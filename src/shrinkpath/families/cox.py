@@ -81,9 +81,7 @@ class Cox(Family):
         return outcome.y[2].astype(np.int64)
 
     def separates(self, outcome: Outcome, eta: np.ndarray) -> bool:
-        return bool(
-            concordance(outcome, eta)[0] > 1 - 1e-12 and not self.likelihood(outcome, 1.0).sets.ties.max() > 1
-        )
+        return bool(concordance(outcome, eta)[0] > 1 - 1e-12 and not self.likelihood(outcome, 1.0).sets.ties.max() > 1)
 
     def has_levelled_off(self, explained: Sequence[float]) -> bool:
         return explained[-1] - explained[-5] < 100 * SMALL_GAIN * explained[-1]
@@ -92,9 +90,7 @@ class Cox(Family):
 class PartialLikelihood(Likelihood):
     def __init__(self, family: Cox, outcome: Outcome, total_weight: float) -> None:
         super().__init__(family, outcome.y, outcome.weights / total_weight)
-        self.sets, self.slot_times, self.slot_strata = _risk_sets(
-            outcome, self.weights, family.ties == "efron"
-        )
+        self.sets, self.slot_times, self.slot_strata = _risk_sets(outcome, self.weights, family.ties == "efron")
         self.strata = None if outcome.strata is None else outcome.strata.categories
         self.event_weights = self.weights * outcome.y[2]
         slots = self.sets.leave[self.sets.events]
@@ -167,9 +163,7 @@ def _time_keys(outcome: Outcome) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return ranks[0], ranks[1], times
 
 
-def _risk_sets(
-    outcome: Outcome, weights: np.ndarray, efron: bool
-) -> tuple[survival.RiskSets, np.ndarray, np.ndarray]:
+def _risk_sets(outcome: Outcome, weights: np.ndarray, efron: bool) -> tuple[survival.RiskSets, np.ndarray, np.ndarray]:
     """The risk sets, and each slot's time and stratum."""
     start, stop, times = _time_keys(outcome)
     events = (outcome.y[2] * weights > 0).nonzero()[0]

@@ -24,9 +24,7 @@ class Gaussian(Family):
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return (y - mu) ** 2
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self.quadratic:
             return super().loss_and_gradient(y, w, eta)
         eta -= y

@@ -70,9 +70,7 @@ class Multinomial(Family):
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return 2 * (x_log(y, y) - x_log(y, mu))
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         observed = w * y
         eta -= eta.max(axis=1, keepdims=True)
         linear = eta.reshape(len(eta), -1) @ observed.ravel()

@@ -47,9 +47,7 @@ def as_numbers(values: Any, what: str, hint: str = "Convert it to numbers") -> n
     except (TypeError, ValueError) as error:
         raise DataError(f"{what} must be numeric ({error}). {hint}.") from None
     if numbers.ndim not in (1, 2):
-        raise DataError(
-            f"{what} must have one value or one row for each observation, not shape {numbers.shape}."
-        )
+        raise DataError(f"{what} must have one value or one row for each observation, not shape {numbers.shape}.")
     numbers = numbers[None] if numbers.ndim == 1 else np.ascontiguousarray(numbers.T)
     require(np.isfinite(numbers), numbers, f"{what} must be finite")
     return numbers

@@ -48,9 +48,7 @@ class Tweedie(Family):
     def _best_loss(self, y: np.ndarray) -> np.ndarray:
         return np.where(y > 0, self._loss_and_slope(y, np.log(np.where(y > 0, y, 1)))[0], 0)
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.link, Log):
             loss, slope = self._loss_and_slope(y, eta)
         else:
@@ -71,9 +69,7 @@ class Tweedie(Family):
         if self.power == 1 or not isinstance(self.link, Log):
             return expected
         # Past power 2 the loss is not convex where y is far below μ.
-        return expected * np.maximum(
-            2 - self.power + (self.power - 1) * y * np.exp(-eta), 1e-2 * (self.power > 2)
-        )
+        return expected * np.maximum(2 - self.power + (self.power - 1) * y * np.exp(-eta), 1e-2 * (self.power > 2))
 
 
 class Poisson(Tweedie):
@@ -84,9 +80,7 @@ class Poisson(Tweedie):
     def __init__(self, link: str | Link = "log") -> None:
         super().__init__(1, link)
 
-    def loss_and_gradient(
-        self, y: np.ndarray, w: np.ndarray, eta: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not isinstance(self.link, Log):
             return super().loss_and_gradient(y, w, eta)
         linear = eta[:, 0] @ (w * y[0])

@@ -29,9 +29,7 @@ def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]
     n_rows = len(block)
     small = n_rows * len(layout.names) <= _SMALL_DESIGN
     pieces = [piece for piece in layout.pieces if piece.width]
-    thin = [
-        not small and isinstance(x, Product) and x.entries_per_row < _DENSE_SHARE * x.width for x in pieces
-    ]
+    thin = [not small and isinstance(x, Product) and x.entries_per_row < _DENSE_SHARE * x.width for x in pieces]
     dense = [piece for piece, is_thin in zip(pieces, thin, strict=True) if not is_thin]
     scattered = [x for x, is_thin in zip(pieces, thin, strict=True) if is_thin and isinstance(x, Product)]
     built = sum(piece.width for piece in dense if isinstance(piece, Product))
@@ -61,9 +59,7 @@ def _entries(
         if part.column_of is not None:
             column = part.column_of[value]
             first = (
-                column * stride
-                if first is None
-                else np.where((first < 0) | (column < 0), -1, first + column * stride)
+                column * stride if first is None else np.where((first < 0) | (column < 0), -1, first + column * stride)
             )
         else:
             numbers = (value if part.matrix is None else part.matrix[value]).reshape(n_rows, part.width)
@@ -81,9 +77,7 @@ def _row_products(slow: np.ndarray, fast: np.ndarray) -> np.ndarray:
     return products
 
 
-def _dense_block(
-    pieces: list[Product | Run], block: np.ndarray, values: Mapping[int, np.ndarray]
-) -> np.ndarray:
+def _dense_block(pieces: list[Product | Run], block: np.ndarray, values: Mapping[int, np.ndarray]) -> np.ndarray:
     matrix = np.zeros((len(block), sum(piece.width for piece in pieces)), order="F")
     start = 0
     for piece in pieces:
@@ -108,8 +102,6 @@ def _sparse_block(product: Product, values: Mapping[int, np.ndarray], n_rows: in
     starts = np.zeros(n_rows + 1, dtype=np.int32)
     np.cumsum(filled * len(steps), out=starts[1:])
     columns = (first[filled, None] + steps).astype(np.int32, copy=False)
-    matrix = sparse.csr_array(
-        (entries[filled].ravel(), columns.ravel(), starts), (n_rows, product.width)
-    ).tocsc()
+    matrix = sparse.csr_array((entries[filled].ravel(), columns.ravel(), starts), (n_rows, product.width)).tocsc()
     matrix.eliminate_zeros()
     return matrix

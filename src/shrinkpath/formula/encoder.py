@@ -88,9 +88,7 @@ class Encoder:
 
     def model_frame(self, rows: Rows, unseen: str = "error") -> ModelFrame:
         values = {
-            variable: self._codes(variable, value, rows, unseen)
-            if variable in self._factors
-            else as_numbers(value)
+            variable: self._codes(variable, value, rows, unseen) if variable in self._factors else as_numbers(value)
             for variable, value in rows.variables.items()
         }
         return ModelFrame(
@@ -143,9 +141,7 @@ def _numbers(raw: Any) -> Any:
     return as_numbers(raw) if isinstance(value, Labels) else value
 
 
-def _refuse_unseen(
-    label: str, known: Levels, labels: Labels, codes: np.ndarray, rows: Rows, remedy: str
-) -> None:
+def _refuse_unseen(label: str, known: Levels, labels: Labels, codes: np.ndarray, rows: Rows, remedy: str) -> None:
     if (new := codes < 0).any():
         raise DataError(
             f"{label} has {some(labels[new].present())} in rows {rows.where(new)}, not seen at fit; "

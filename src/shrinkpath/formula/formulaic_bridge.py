@@ -124,9 +124,7 @@ class RightSide:
     def _product(self, node: Any, dot: Callable[[], Sequence[int]], notes: Expansion) -> Collection[Term]:
         if isinstance(node, Token):
             if node.kind is Token.Kind.VALUE and node.token != _ONE:
-                raise self._unreadable(
-                    f"{node.token} is not a term. A column of that name goes in `backticks`."
-                )
+                raise self._unreadable(f"{node.token} is not a term. A column of that name goes in `backticks`.")
             return node.to_terms()
         if node.operator.symbol == ".":
             return [Term([Factor(f"v{variable}")]) for variable in dot()]

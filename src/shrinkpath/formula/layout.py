@@ -113,9 +113,7 @@ def lay_out(
     if clashes := _repeated(layout.names):
         layout = named({"Intercept", *clashes})
         if clashes := _repeated(layout.names):
-            raise DataError(
-                f"Several design columns would be named {some(clashes)}. Rename columns or levels."
-            )
+            raise DataError(f"Several design columns would be named {some(clashes)}. Rename columns or levels.")
     return layout
 
 
@@ -129,9 +127,7 @@ def _code(
     if not reduced:
         return Part(variable, len(factor.levels), column_of), [f"[{level}]" for level in factor.levels]
     if isinstance(factor.coding, np.ndarray):
-        return Part(
-            variable, len(factor.suffixes), matrix=np.pad(factor.coding, ((0, 1), (0, 0)))
-        ), factor.suffixes
+        return Part(variable, len(factor.suffixes), matrix=np.pad(factor.coding, ((0, 1), (0, 0)))), factor.suffixes
     column_of[factor.coding] = -1
     column_of[factor.coding + 1 : -1] -= 1
     return Part(variable, len(factor.suffixes), column_of), factor.suffixes
@@ -143,9 +139,7 @@ def _column_label(name: str, clashes: set[str]) -> str:
 
 
 def _label(expression: Expression, clashes: set[str]) -> str:
-    return (
-        _column_label(expression.label, clashes) if isinstance(expression.root, Column) else expression.label
-    )
+    return _column_label(expression.label, clashes) if isinstance(expression.root, Column) else expression.label
 
 
 def _repeated(names: list[str]) -> list[str]:

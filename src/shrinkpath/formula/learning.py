@@ -65,15 +65,11 @@ class Survey:
         """The survey of both sets of rows."""
         # A partition without rows may have any dtypes, and one without complete rows shows no kinds.
         lead, rest = (
-            (self, other)
-            if (self.n_complete, self.n_rows) >= (other.n_complete, other.n_rows)
-            else (other, self)
+            (self, other) if (self.n_complete, self.n_rows) >= (other.n_complete, other.n_rows) else (other, self)
         )
         if not rest.n_rows:
             return lead
-        if lead._outline() != rest._outline() or (
-            rest.n_complete and lead._tallies.keys() != rest._tallies.keys()
-        ):
+        if lead._outline() != rest._outline() or (rest.n_complete and lead._tallies.keys() != rest._tallies.keys()):
             differing = lead._numeric_columns() ^ rest._numeric_columns()
             raise DataError(
                 f"Partitions differ in their columns or dtypes ({some(sorted(differing)) or 'in order'}). "
@@ -90,9 +86,7 @@ class Survey:
             n_complete=self.n_complete + other.n_complete,
             missing=dict(Counter(self.missing) + Counter(other.missing)),
             _plan=plan,
-            _tallies={
-                k: x.merge(rest._tallies[k]) if rest.n_complete else x for k, x in lead._tallies.items()
-            },
+            _tallies={k: x.merge(rest._tallies[k]) if rest.n_complete else x for k, x in lead._tallies.items()},
         )
 
     def _outline(self) -> tuple[Any, ...]:
@@ -128,9 +122,7 @@ class Survey:
 
     def _missing_counts(self) -> str:
         counts = [f"{name}: {count:,}" for name, count in Counter(self.missing).most_common()]
-        return ", ".join(counts[:10]) + (
-            f" and {len(counts) - 10:,} more columns" if len(counts) > 10 else ""
-        )
+        return ", ".join(counts[:10]) + (f" and {len(counts) - 10:,} more columns" if len(counts) > 10 else "")
 
     def _require_rows(self) -> None:
         if not self.n_rows:
@@ -152,9 +144,7 @@ class Survey:
                 # All the levels: the value that made the column text may be in a dropped row.
                 text_checks.refuse_numbers_as_text(name, labels.levels)
             if key != _RESPONSE:
-                text_checks.check_identifier(
-                    name, len(levels), self.n_complete, key not in self._plan.unnamed
-                )
+                text_checks.check_identifier(name, len(levels), self.n_complete, key not in self._plan.unnamed)
         text_checks.warn_of_near_duplicates(expression.label, levels)
         return Levels(expression.label, levels, labels.reference, labels.contrasts)
 
@@ -183,9 +173,7 @@ def _observe(
     plan = read_formula(formula, table, context, [*reserved, *named])
     _set_partial(plan, partial)
     complete = options.missing == "raise"
-    rows = evaluate_rows(
-        plan, table, lambda x: x.learn(table), extras, response=True, strata=True, complete=complete
-    )
+    rows = evaluate_rows(plan, table, lambda x: x.learn(table), extras, response=True, strata=True, complete=complete)
     values = rows.variables | {_RESPONSE: next(iter(rows.response.values()), None)}
     tallies = {key: _Tally.of(value) for key, value in values.items() if isinstance(value, Labels)}
     fields = {key: value.fields for key, value in values.items() if isinstance(value, Basis)}
@@ -209,9 +197,7 @@ def build(
     columns, and those in `reserved`, stay out of `.`. With `baseline`, factors are coded as if the formula
     had an intercept.
     """
-    found, rows = _observe(
-        formula, data, context, _Options(contrasts, missing, baseline), extras, reserved, False
-    )
+    found, rows = _observe(formula, data, context, _Options(contrasts, missing, baseline), extras, reserved, False)
     return found.encoder().model_frame(rows)
 
 
@@ -227,6 +213,4 @@ def survey(
     baseline: bool = False,
 ) -> Survey:
     """What `build` would learn, from one partition of the data. Merge the surveys, then take the encoder."""
-    return _observe(
-        formula, partition, context, _Options(contrasts, missing, baseline), extras, reserved, True
-    )[0]
+    return _observe(formula, partition, context, _Options(contrasts, missing, baseline), extras, reserved, True)[0]

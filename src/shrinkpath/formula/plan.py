@@ -82,9 +82,7 @@ class _Reader:
         for variable, power in expansion.idle_powers:
             if variable in self._variables and power > 1:
                 x = self._variables[variable].label
-                plan.doubts.append(
-                    f"{x}^{power} in a formula is just {x}. For its power, write I({x}^{power})."
-                )
+                plan.doubts.append(f"{x}^{power} in a formula is just {x}. For its power, write I({x}^{power}).")
         outcomes = self._outcome_columns()
         for term in expansion.terms:
             if any(variable in self._specials for variable in term):
@@ -107,9 +105,7 @@ class _Reader:
         label = compiler.source.label(compiler.source.tree)
         form, args, keywords = compiler.arguments("cbind", "Surv") or ("single", [compiler.source.tree], {})
         if form == "Surv":
-            given = dict(
-                zip((x for x in ("time", "time2", "event") if x not in keywords), args, strict=False)
-            )
+            given = dict(zip((x for x in ("time", "time2", "event") if x not in keywords), args, strict=False))
             given |= keywords
             ordered = [given[name] for name in ("time", "time2", "event") if name in given]
             if len(ordered) != len(args) + len(keywords) or len(ordered) < 2:
@@ -142,9 +138,7 @@ class _Reader:
         head, args, keywords = special
         if keywords or not args or (head == "offset" and len(args) > 1):
             raise DataError(f"{text} must be written as offset(x), strata(a) or strata(a, b).")
-        number = self._numbers.setdefault(
-            (False, compiler.source.label(compiler.source.tree)), next(self._counter)
-        )
+        number = self._numbers.setdefault((False, compiler.source.label(compiler.source.tree)), next(self._counter))
         self._specials[number] = head, [compiler.expression(arg) for arg in args]
         return number
 

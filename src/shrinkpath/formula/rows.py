@@ -129,9 +129,7 @@ def evaluate_rows(
     kept = gaps.kept()
     if complete and gaps.by_column:
         name, rows = next(iter(gaps.by_column.items()))
-        raise DataError(
-            f'{name!r} is missing in rows {table.rows(rows)}. Fill them in, or pass missing="drop".'
-        )
+        raise DataError(f'{name!r} is missing in rows {table.rows(rows)}. Fill them in, or pass missing="drop".')
 
     def keep(values: dict[Any, Any]) -> dict[Any, Any]:
         return values if kept is None else {key: value[kept] for key, value in values.items()}

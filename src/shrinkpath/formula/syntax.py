@@ -33,9 +33,7 @@ def split_formula(formula: str) -> tuple[str, str]:
     depth, tildes = 0, []
     for match in re.finditer(rf"{QUOTED}|[~()\[\]{{}}]", formula):
         depth += (match[0] in "([{") - (match[0] in ")]}")
-        check_limit(
-            depth, MAX_NESTING, "levels of brackets", "The formula", "Compute part of it as a column."
-        )
+        check_limit(depth, MAX_NESTING, "levels of brackets", "The formula", "Compute part of it as a column.")
         if match[0] == "~" and depth == 0:
             tildes.append(match.start())
     if len(tildes) != 1 or not formula[tildes[0] + 1 :].strip():
@@ -83,9 +81,7 @@ class Source:
         """A part of the expression with even spacing, so that two spellings make one term."""
         if isinstance(node, ast.Name):
             return self.spelling(node.id).strip("`")
-        written = {
-            f" {_OPERATORS[token].strip()} ": f" {token} " for token in sorted(self._respelt - {"\n", "!"})
-        }
+        written = {f" {_OPERATORS[token].strip()} ": f" {token} " for token in sorted(self._respelt - {"\n", "!"})}
         written |= {"not ": "!"} if "!" in self._respelt else {}
 
         def restore(match: re.Match[str]) -> str:

@@ -8,9 +8,7 @@ from typing import Any
 from shrinkpath.errors import DataError, DataWarning, some, warn
 from shrinkpath.formula.values import describe_text
 
-_NUMBER = re.compile(
-    r"['(<>]?\s*[-+−]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s*[%$€£¥]?[-)]?"
-)
+_NUMBER = re.compile(r"['(<>]?\s*[-+−]?\s*[$€£¥]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s*[%$€£¥]?[-)]?")
 _NO_VALUE = re.compile(r"[-–—?.*]+|#.*|n\.?/?a\.?|nan|null|none|missing|unknown", re.IGNORECASE)
 _DATE = re.compile(r"\d{1,4}([-/.])(?:\d{1,2}|[A-Za-z]{3})\1\d{2,4}(?:[ T].*)?")
 _FEWEST_ROWS_TO_JUDGE = 10

@@ -29,9 +29,7 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         count, gap = self.count + other.count, other.mean - self.mean
         share = other.count / max(count, 1)
-        return Moments(
-            count, self.mean + gap * share, self.squares + other.squares + gap**2 * self.count * share
-        )
+        return Moments(count, self.mean + gap * share, self.squares + other.squares + gap**2 * self.count * share)
 
 
 @dataclass
@@ -90,9 +88,7 @@ def scale(memory: Memory, x: Any, center: Any = True, scale: Any = True, ddof: f
     return (x - shift) / (spread if spread > 4e-16 * abs(moments.mean) else 1.0)
 
 
-def _on_finite(
-    x: np.ndarray, width: int, compute: Callable[[np.ndarray], np.ndarray], first: int = 1
-) -> Basis:
+def _on_finite(x: np.ndarray, width: int, compute: Callable[[np.ndarray], np.ndarray], first: int = 1) -> Basis:
     """A basis in which missing and infinite values stay what they were."""
     check_limit(width, MAX_BASIS, "columns", "The basis", "Lower its degree or df.")
     check_memory(8.0 * len(x) * width, "The basis")
@@ -130,9 +126,7 @@ def _cubic(name: str, memory: Memory, x: Any, df: int | None = None, **options: 
     return _learnt_basis(memory, name, _column(x), df or 1, remedy, df=df, **options)
 
 
-def _knots(
-    memory: Memory, x: np.ndarray, inner: int, knots: Any, bounds: Any
-) -> tuple[float, list[float], float]:
+def _knots(memory: Memory, x: np.ndarray, inner: int, knots: Any, bounds: Any) -> tuple[float, list[float], float]:
     remedy = "Give knots= and Boundary.knots=."
     low, high = memory.recall("range", lambda: _range(x), remedy) if bounds is None else sorted(bounds)
     if knots is None and inner < 0:
@@ -229,9 +223,7 @@ def cut(
     codes[codes == len(breaks) - 1] = -1
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1.0)
-    names = (
-        _interval_names(breaks, right, include_lowest, dig_lab) if labels is None else plain_levels(labels)
-    )
+    names = _interval_names(breaks, right, include_lowest, dig_lab) if labels is None else plain_levels(labels)
     if not len(names) == len(set(names)) == len(breaks) - 1:
         raise DataError(f"It needs {len(breaks) - 1} different labels.")
     return Labels(codes, names, own_order=True, declared=True)

@@ -164,9 +164,7 @@ def plain_levels(given: Any) -> list[Any]:
 
 def sort_levels(levels: Iterable[Any]) -> list[Any]:
     """Numbers by size, then text as R sorts it in an English locale: a, A, b, B."""
-    return sorted(
-        set(levels), key=lambda x: (1, x.casefold(), x.swapcase()) if isinstance(x, str) else (0, x, "")
-    )
+    return sorted(set(levels), key=lambda x: (1, x.casefold(), x.swapcase()) if isinstance(x, str) else (0, x, ""))
 
 
 class LevelIndex:
@@ -200,9 +198,7 @@ def _with_levels(labels: Labels, levels: list[Any]) -> Labels:
     if levels == labels.levels:
         return labels
     exact = {level: code for code, level in enumerate(levels)}
-    return replace(
-        labels, codes=labels.spread((exact.get(x, -1) for x in labels.levels), -1, np.int32), levels=levels
-    )
+    return replace(labels, codes=labels.spread((exact.get(x, -1) for x in labels.levels), -1, np.int32), levels=levels)
 
 
 def is_missing(value: Any) -> np.ndarray:

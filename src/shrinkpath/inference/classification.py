@@ -34,9 +34,7 @@ def roc_curves(family: Family, test: Outcome, eta: np.ndarray, labels: list) -> 
     curves = []
     for label, shares, scores in zip(labels[-len(test.y) :], test.y, family.mean(eta)[0], strict=True):
         thresholds, ranks = np.unique(-scores, return_inverse=True)
-        hits, alarms = (
-            np.append(0, np.bincount(ranks, test.weights * s).cumsum()) for s in (shares, 1 - shares)
-        )
+        hits, alarms = (np.append(0, np.bincount(ranks, test.weights * s).cumsum()) for s in (shares, 1 - shares))
         curve = {
             "class": label,
             "threshold": np.append(np.inf, -thresholds),

@@ -31,9 +31,7 @@ def penalty_norm(engine: Engine, track: Track) -> np.ndarray:
 
 def unpenalised_point(engine: Engine) -> Track:
     if is_wide(engine):
-        raise DataError(
-            "fraction is relative to the unpenalised fit, which needs more rows than columns. Use norm."
-        )
+        raise DataError("fraction is relative to the unpenalised fit, which needs more rows than columns. Use norm.")
     return _Precise(engine).solve(0.0, None)
 
 

@@ -47,9 +47,7 @@ def false_discoveries(engine: Engine, track: Track) -> pd.DataFrame:
         expected[k] = tails @ np.nan_to_num(special.ndtr(-lam * l1 / spread))
     expected = np.minimum(expected, selected)
     rate = expected / np.maximum(selected, 1)
-    return pd.DataFrame(
-        {"lambda": track.lambdas, "selected": selected, "expected_false": expected, "mfdr": rate}
-    )
+    return pd.DataFrame({"lambda": track.lambdas, "selected": selected, "expected_false": expected, "mfdr": rate})
 
 
 def _information(engine: Engine, point: Track) -> np.ndarray:

@@ -159,9 +159,7 @@ class _Traces:
             self._factors = {key: vectors * np.sqrt(values)}
         return self._factors[key]
 
-    def _ridge_form(
-        self, theta: np.ndarray, free: np.ndarray, largest: int
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def _ridge_form(self, theta: np.ndarray, free: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray] | None:
         """H and the diagonal of P / λ, in the column or the smaller row space. None if both are too big."""
         weights, outputs = self._ridge_weights[free], self.engine.outputs
         n = np.inf if self.rows is None else self.rows.design.n
@@ -175,9 +173,7 @@ class _Traces:
         for output in range(outputs):
             own = free % outputs == output
             columns, held = free[own] // outputs, weights[own] > 0
-            factor = (
-                self._row_factor(columns[held], weights[own][held]) if held.any() else np.empty((int(n), 0))
-            )
+            factor = self._row_factor(columns[held], weights[own][held]) if held.any() else np.empty((int(n), 0))
             parts += [factor, self._row_problem.design.select(columns[~held]).dense().T]
             shrunk += [1.0] * factor.shape[1] + [0.0] * int((~held).sum())
             output_of += [output] * (len(shrunk) - len(output_of))

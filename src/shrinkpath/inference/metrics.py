@@ -60,9 +60,7 @@ def _r2(family: Family, test: Outcome, eta: np.ndarray) -> np.ndarray:
 
 
 def _squared_correlation(family: Family, test: Outcome, eta: np.ndarray) -> np.ndarray:
-    y, mu = (
-        x - np.average(x, axis=-1, weights=test.weights)[..., None] for x in (test.y[None], family.mean(eta))
-    )
+    y, mu = (x - np.average(x, axis=-1, weights=test.weights)[..., None] for x in (test.y[None], family.mean(eta)))
     squared = _mean(test, y * mu) ** 2 / _mean(test, y * y) / _mean(test, mu * mu)
     return np.where(np.ptp(eta, axis=(1, 2)) > 0, squared, 0)
 
@@ -134,9 +132,7 @@ def as_metric(metric: str | Callable[..., float] | None, family: Family) -> Metr
         return Metric(getattr(metric, "__name__", "metric"), _UserScore(metric))
     suitable = {known.name: known for known in metrics_for(family)}
     if metric is not None and metric not in suitable:
-        raise DataError(
-            f"metric must be a function or one of {', '.join(suitable)} for {family!r}, not {metric!r}."
-        )
+        raise DataError(f"metric must be a function or one of {', '.join(suitable)} for {family!r}, not {metric!r}.")
     return suitable[metric or next(iter(suitable))]
 
 
@@ -154,16 +150,10 @@ class _UserScore:
     def __call__(self, family: Family, test: Outcome, eta: np.ndarray) -> np.ndarray:
         y: Any = test.y[0] if len(test.y) == 1 else test.y.T
         if not family.has_intercept:
-            y = (
-                pd.DataFrame(y, columns=["start", "stop", "event"])
-                .iloc[:, int(np.isinf(y[0, 0])) :]
-                .to_numpy()
-            )
+            y = pd.DataFrame(y, columns=["start", "stop", "event"]).iloc[:, int(np.isinf(y[0, 0])) :].to_numpy()
         extra = [test.weights] if self.positional else []
         named = {self.keyword: test.weights} if self.keyword and not self.positional else {}
         if not extra and not named and np.ptp(test.weights) > 0:
-            raise DataError(
-                "The rows have weights, so the metric must take them: metric(y, prediction, weights)."
-            )
+            raise DataError("The rows have weights, so the metric must take them: metric(y, prediction, weights).")
         predictions = (mu[0] if len(mu) == 1 else mu.T for mu in family.mean(eta))
         return np.array([float(self.function(y.copy(), mu, *extra, **named)) for mu in predictions])

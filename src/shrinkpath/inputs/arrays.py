@@ -66,9 +66,7 @@ def refuse(matrix: Matrix, test: np.ufunc, what: str, names: Sequence[Any], reme
     rows, columns = places(matrix, test)
     if len(rows):
         named = [names[j] for j in np.unique(columns)]
-        raise DataError(
-            f"X has {what} in column {some(named)}, at row position {some(np.unique(rows))}. {remedy}"
-        )
+        raise DataError(f"X has {what} in column {some(named)}, at row position {some(np.unique(rows))}. {remedy}")
 
 
 def require_finite(matrix: Matrix, names: Sequence[Any]) -> None:

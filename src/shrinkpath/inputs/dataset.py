@@ -45,9 +45,7 @@ class Dataset:
     def working(self) -> Iterator[None]:
         """The setting for all numerical work on this data."""
         if any(view.tobytes() != seen for view, seen in self.borrowed):
-            raise DataError(
-                "The data was changed after the model was built on it. Build the model on a copy."
-            )
+            raise DataError("The data was changed after the model was built on it. Build the model on a copy.")
         with numerical_work(self.threads):
             yield
 
@@ -119,9 +117,7 @@ def from_arrays(
     n, p = matrix.shape
     if n == 0 or p == 0:
         raise DataError(f"X has {n} rows and {p} columns; it needs at least one of each.")
-    outcome = with_offset(
-        read_outcome(family, y, n, weights, None, as_strata(strata, n)), family, None, offset
-    )
+    outcome = with_offset(read_outcome(family, y, n, weights, None, as_strata(strata, n)), family, None, offset)
     sample = _sample(Design.of([matrix]), outcome, family, threads)
     columns = None if frame is None else frame.columns.tolist()
     schema = Schema(
@@ -141,9 +137,7 @@ def from_arrays(
 
 def refuse_column_names(weights: Any, offset: Any) -> None:
     if isinstance(weights, str) or isinstance(offset, str):
-        raise DataError(
-            "With arrays, give weights and offset as one value a row. Column names need a formula."
-        )
+        raise DataError("With arrays, give weights and offset as one value a row. Column names need a formula.")
 
 
 def _own_or_borrow(blocks: list[arrays.Matrix]) -> tuple[list[arrays.Matrix], list[tuple[np.ndarray, bytes]]]:

@@ -21,9 +21,7 @@ def number(name: str, value: Any, low: float, high: float, *, open_ends: bool = 
     valid = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (valid and (low < value < high if open_ends else low <= value <= high and value < np.inf)):
         wanted = (
-            f"between {low:g} and {high:g}"
-            if high < np.inf
-            else f"{'above' if open_ends else 'of at least'} {low:g}"
+            f"between {low:g} and {high:g}" if high < np.inf else f"{'above' if open_ends else 'of at least'} {low:g}"
         )
         raise DataError(f"{name} must be a number {wanted}, not {value!r}.")
     return float(value)
@@ -50,9 +48,7 @@ def decreasing(lambdas: Any) -> np.ndarray:
     except (TypeError, ValueError):
         raise DataError(f"lambdas must be numbers, not {lambdas!r}.") from None
     if values.ndim != 1 or not 1 <= len(values) <= MOST_LAMBDAS:
-        raise DataError(
-            f"lambdas must be a list of 1 to {MOST_LAMBDAS:,} numbers, not of shape {values.shape}."
-        )
+        raise DataError(f"lambdas must be a list of 1 to {MOST_LAMBDAS:,} numbers, not of shape {values.shape}.")
     if not (values[1:] < values[:-1]).all():
         values = np.unique(values)[::-1].copy()
     if not (values[-1] >= 0 and values[0] < np.inf):
@@ -61,9 +57,7 @@ def decreasing(lambdas: Any) -> np.ndarray:
     return values
 
 
-def penalty_spec(
-    schema: Schema, l1_ratio: float, factor: Any, lower: Any, upper: Any, groups: Any
-) -> PenaltySpec:
+def penalty_spec(schema: Schema, l1_ratio: float, factor: Any, lower: Any, upper: Any, groups: Any) -> PenaltySpec:
     factors = _by_column(schema, "penalty_factor", factor, 1.0)
     lower, upper = _by_column(schema, "lower", lower, -np.inf), _by_column(schema, "upper", upper, np.inf)
     for name, values, sign in (("penalty_factor", factors, 1), ("lower", lower, -1), ("upper", upper, 1)):
@@ -95,13 +89,9 @@ def _by_column(schema: Schema, option: str, value: Any, default: float) -> np.nd
         elif np.ndim(value) == 0 or np.shape(value) == (schema.p,):
             values[:] = value
         else:
-            raise DataError(
-                f"{option} has {np.size(value):,} values, but the design has {schema.p:,} columns."
-            )
+            raise DataError(f"{option} has {np.size(value):,} values, but the design has {schema.p:,} columns.")
     except (TypeError, ValueError) as error:
-        raise (
-            error if isinstance(error, DataError) else DataError(f"{option} must hold numbers ({error}).")
-        ) from None
+        raise (error if isinstance(error, DataError) else DataError(f"{option} must hold numbers ({error}).")) from None
     return None if (values == default).all() else values
 
 
@@ -146,9 +136,7 @@ def _group_codes(schema: Schema, groups: Any) -> np.ndarray | None:
     return codes.astype(np.int64)
 
 
-def _require_one_factor_a_group(
-    schema: Schema, factors: np.ndarray, codes: np.ndarray, finite: np.ndarray
-) -> None:
+def _require_one_factor_a_group(schema: Schema, factors: np.ndarray, codes: np.ndarray, finite: np.ndarray) -> None:
     shared = np.zeros(schema.p)
     shared[codes[finite]] = factors[finite]
     if len(odd := (finite & (shared[codes] != factors)).nonzero()[0]):

@@ -110,15 +110,11 @@ class Schema:
             matrix = arrays.as_matrix(matrix.T)
         n, kept = matrix.shape[0], None
         if matrix.shape[1] != self.p:
-            raise DataError(
-                f"The new data has {matrix.shape[1]:,} columns, but the model was fitted on {self.p:,}."
-            )
+            raise DataError(f"The new data has {matrix.shape[1]:,} columns, but the model was fitted on {self.p:,}.")
         total, strata = total_offset(None, offset, n, self.outputs), as_strata(strata, n)
         outcome = None if y is None else read_outcome(self.family, y, n, weights, total, strata, self.labels)
         if not np.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum()):
-            arrays.refuse(
-                matrix, np.isinf, "infinite values", self.names, "Replace them with NaN or a number."
-            )
+            arrays.refuse(matrix, np.isinf, "infinite values", self.names, "Replace them with NaN or a number.")
             kept = np.delete(np.arange(n), arrays.places(matrix, np.isnan)[0])
             matrix, outcome = arrays.as_matrix(matrix[kept]), outcome and outcome.rows(kept)
             total, strata = (
@@ -140,9 +136,7 @@ def total_offset(in_formula: np.ndarray | None, given: Any, n: int, outputs: int
     for part in parts:
         _require_rows(part.shape[1], n, "The offset")
         if len(part) not in (1, outputs):
-            raise DataError(
-                f"The offset has {len(part)} columns, but the model has {outputs} linear predictors."
-            )
+            raise DataError(f"The offset has {len(part)} columns, but the model has {outputs} linear predictors.")
     return sum(parts, np.zeros((outputs, n))) if parts else None
 
 

@@ -27,7 +27,12 @@ InIndices = Annotated[np.ndarray, types.Array(types.uint32, 1, "C", readonly=Tru
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:

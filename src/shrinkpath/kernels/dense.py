@@ -93,9 +93,7 @@ def extract(base: InMatrix, window: Window, first_row: int, row_scale: Vector, o
 
 
 @kernel
-def gram(
-    base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: Matrix, out: Matrix
-) -> None:
+def gram(base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: Matrix, out: Matrix) -> None:
     """Add the upper triangle of the Gram matrix, centring each tile of rows before it is multiplied."""
     side, size = TRANSPOSED if window.by_column else PLAIN, out.shape[0]
     for first in range(0, row_scale.size, TILE_ROWS):

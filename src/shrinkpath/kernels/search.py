@@ -44,15 +44,11 @@ def _judge(
 
 
 @kernel
-def judge(
-    penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: InMatrix, worst: Vector, value: Vector
-) -> None:
+def judge(penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: InMatrix, worst: Vector, value: Vector) -> None:
     """Write each point's worst violation of the optimality conditions, and its penalty."""
     work = np.empty((2, theta.shape[1]))
     for lane in range(lambdas.size):
-        worst[lane], value[lane] = _judge(
-            penalty, lambdas[lane], theta[lane], gradient[lane], work[0], work[1]
-        )
+        worst[lane], value[lane] = _judge(penalty, lambdas[lane], theta[lane], gradient[lane], work[0], work[1])
 
 
 @kernel

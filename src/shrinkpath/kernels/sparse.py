@@ -32,9 +32,7 @@ def entries(spans: Spans, j: int) -> range:
 
 
 @kernel
-def product(
-    data: InVector, rows: InIndices, spans: Spans, coefs: InMatrix, work: Matrix, out: Matrix
-) -> None:
+def product(data: InVector, rows: InIndices, spans: Spans, coefs: InMatrix, work: Matrix, out: Matrix) -> None:
     """out = coefs @ Xᵀ for at most WIDTH rows of coefs. `work` is zero, with n + 1 rows."""
     count, spare = coefs.shape[0], out.shape[1]
     for j in range(spans.starts.size):
@@ -72,9 +70,7 @@ def transposed_product(
 
 
 @kernel
-def moments(
-    data: InVector, rows: InIndices, spans: Spans, weights: InVector, mean: Vector, deviation: Vector
-) -> None:
+def moments(data: InVector, rows: InIndices, spans: Spans, weights: InVector, mean: Vector, deviation: Vector) -> None:
     """The mean and standard deviation of each column, for weights that sum to 1."""
     weighted_rows = 0
     for i in range(weights.size):

@@ -51,9 +51,7 @@ def weighted_sums(data: InVector, rows: InIndices, spans: Spans, model: Quadrati
 
 
 @helper
-def _gradient(
-    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int
-) -> Lanes:
+def _gradient(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int) -> Lanes:
     output, even, odd = model.output[c], splat(0.0), splat(0.0)
     base = output * model.n - spans.first_row
     for k in entries(spans, c):  # two sums, so that each addition need not wait for the last
@@ -93,9 +91,7 @@ def _shuffle(order: Ints, state: int) -> int:
 
 
 @helper
-def _shrink_group(
-    penalty: Blocks, b: int, lambdas: Matrix, curvature: Matrix, group: Matrix, z: Vector
-) -> None:
+def _shrink_group(penalty: Blocks, b: int, lambdas: Matrix, curvature: Matrix, group: Matrix, z: Vector) -> None:
     first, stop = penalty.starts[b], penalty.starts[b + 1]
     for lane in range(WIDTH):
         for c in range(first, stop):
@@ -144,12 +140,8 @@ def sweep(
                 )
             if stop - first == 1:
                 value, l1 = load(group, 0), lam * splat(penalty.l1[b])
-                value = (value - larger(smaller(value, l1), zero - l1)) / (
-                    curvature + lam * splat(penalty.l2[b])
-                )
-                store(
-                    group, 0, larger(smaller(value, splat(penalty.upper[first])), splat(penalty.lower[first]))
-                )
+                value = (value - larger(smaller(value, l1), zero - l1)) / (curvature + lam * splat(penalty.l2[b]))
+                store(group, 0, larger(smaller(value, splat(penalty.upper[first])), splat(penalty.lower[first])))
             else:
                 _shrink_group(penalty, b, lambdas, model.curvature, group, z)
             for c in range(first, stop):

@@ -59,9 +59,7 @@ def make_folds(data: Dataset, folds: Any, seed: Any, repeats: int, metric: Metri
         reader = replace(reader, fold_column=folds.name)
     elif is_deferred(folds) or (hasattr(folds, "__len__") and len(folds) and np.isscalar(next(iter(folds)))):
         labels = aligned("folds", folds, sample.lengths)
-        partitions = [
-            Partition(place, pieces | {"labels": labels[place.number]}) for place, pieces in partitions
-        ]
+        partitions = [Partition(place, pieces | {"labels": labels[place.number]}) for place, pieces in partitions]
     else:
         raise DataError(
             "On partitioned data, folds is a count, a column name or one label a row. "
@@ -173,9 +171,7 @@ def _out_of_fold(schema: Schema, tracks: dict[FoldKey, Track], kind: str, by_lam
     tested = counts.nonzero()[0]
     if len(tested) < new.design.n:
         new = replace(new, kept=tested if new.kept is None else new.kept[tested])
-    return labelled(
-        schema, first.lambdas if by_lambda else None, eta[..., tested] / counts[tested], new, kind
-    )
+    return labelled(schema, first.lambdas if by_lambda else None, eta[..., tested] / counts[tested], new, kind)
 
 
 def _no_rows(predictions: Any) -> Any:

@@ -184,9 +184,7 @@ def _dataset(
         for (place, pieces), first in zip(partitions, itertools.accumulate(lengths, initial=0), strict=False)
         if lengths[place.number]
     ]
-    return PartitionedDataset(
-        schema, PartitionedSample(schema, placed, lengths), threads, collection=collection
-    )
+    return PartitionedDataset(schema, PartitionedSample(schema, placed, lengths), threads, collection=collection)
 
 
 def _survey_frame(survey: Any, place: Place, data: pd.DataFrame) -> _Seen:

@@ -66,9 +66,7 @@ def each(work: Callable[..., Any], partitions: Sequence[Partition]) -> list[Dela
     ]
 
 
-def total(
-    work: Callable[..., T | None], merge: Callable[[list[T]], T], partitions: Sequence[Partition]
-) -> T | None:
+def total(work: Callable[..., T | None], merge: Callable[[list[T]], T], partitions: Sequence[Partition]) -> T | None:
     """The partitions' results merged in order, so that a sum has the same digits every time.
 
     A partition with nothing to add returns None.

@@ -33,9 +33,7 @@ class Rows(NamedTuple):
         # Gathering all the folds at once reads each column from memory once, not once a fold.
         order = np.concatenate(list(rows.values()))
         design, outcome = self.new.design.rows(order), self.outcome.rows(order)
-        runs = itertools.starmap(
-            slice, itertools.pairwise([0, *itertools.accumulate(map(len, rows.values()))])
-        )
+        runs = itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(map(len, rows.values()))]))
         return {key: (design.rows(run), outcome.rows(run)) for key, run in zip(rows, runs, strict=True)}
 
     def without(self, fold: FoldKey | None) -> Outcome:

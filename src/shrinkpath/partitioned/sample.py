@@ -95,9 +95,7 @@ class PartitionedView(View):
     def _over_partitions(self, merge: Callable[[list], Any], method: str, *arguments: Any) -> Any:
         """Ask each partition's own view of its rows."""
         sample, scaling = self.problem.sample, self.problem.scaling
-        share = partial(
-            _view, sample.schema, sample.without, scaling, sample.statistics.weight, self.coordinates
-        )
+        share = partial(_view, sample.schema, sample.without, scaling, sample.statistics.weight, self.coordinates)
         return sample.read(partial(_ask, share, method, arguments), merge)
 
     def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -122,9 +120,7 @@ def _view(
     outcome = rows.without(without)
     if not outcome.weights.any():
         return None
-    return (
-        RowSample(rows.new.design, outcome, schema.family).row_problem(scaling, weight).restrict(coordinates)
-    )
+    return RowSample(rows.new.design, outcome, schema.family).row_problem(scaling, weight).restrict(coordinates)
 
 
 def _ask(share: Callable[[Rows], View | None], method: str, arguments: tuple, rows: Rows) -> Any:

@@ -26,9 +26,7 @@ class Totals(NamedTuple):
     @classmethod
     def union(cls, parts: Sequence["Totals"]) -> "Totals":
         offsets = [part.with_offset for part in parts if part.with_offset is not None]
-        return cls(
-            Moments.union([part.moments for part in parts]), Moments.union(offsets) if offsets else None
-        )
+        return cls(Moments.union([part.moments for part in parts]), Moments.union(offsets) if offsets else None)
 
     def statistics(self, p: int) -> Statistics:
         n, weight, mean, deviation = (

@@ -111,9 +111,7 @@ class LarsEngine(Engine):
             if (lam := part[0][count - 1]) == 0:
                 lambdas, events, theta = map(np.concatenate, zip(*parts, strict=True))
                 return Knots(lambdas, coordinates, theta, events)
-        raise ConvergenceError(
-            "The LARS path keeps changing among tied columns. Use Lasso, or a small ridge."
-        )
+        raise ConvergenceError("The LARS path keeps changing among tied columns. Use Lasso, or a small ridge.")
 
     def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
         lambdas = np.unique(self.knots.lambdas)[::-1].copy()

@@ -14,9 +14,7 @@ from shrinkpath.solver.working_set import GRAM_CHOICE, Point, WorkingSet
 def refits(engine: Engine, track: Track) -> Track:
     """The refits of the first points: up to one that has no unique, finite refit."""
     if not engine.relaxable:
-        raise DataError(
-            f"gamma is not supported for {engine.title.lower()}: it needs a penalty that selects columns."
-        )
+        raise DataError(f"gamma is not supported for {engine.title.lower()}: it needs a penalty that selects columns.")
     runs: list[Run] = []
     known: dict[bytes, Run | None] = {}
     previous = None

@@ -28,9 +28,7 @@ class SquareRootEngine(Engine):
     def rules(self) -> dict[str, float]:
         """Belloni, Chernozhukov and Wang's λ: with probability 0.95 it exceeds 1.1 × the largest noise gradient."""
         tests = max(int(self.solver.penalised.sum()), 1)
-        return {
-            "pivotal": 1.1 * NormalDist().inv_cdf(1 - 0.05 / (2 * tests)) / np.sqrt(self.sample.statistics.n)
-        }
+        return {"pivotal": 1.1 * NormalDist().inv_cdf(1 - 0.05 / (2 * tests)) / np.sqrt(self.sample.statistics.n)}
 
     def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
         """A grid down to where the lasso's own path ends; a geometric one in λ could run into interpolation."""
@@ -83,9 +81,7 @@ class SquareRootEngine(Engine):
             )
         if progress is not None:
             progress(len(lambdas))
-        return Solution(
-            replace(track, lambdas=lambdas[: len(track)]).take(slice(min(solved, small))), failure
-        )
+        return Solution(replace(track, lambdas=lambdas[: len(track)]).take(slice(min(solved, small))), failure)
 
     def _bracketing(self, lambdas: np.ndarray) -> Track:
         """Lasso points, from the null model down to below every positive λ if the data allow."""

@@ -22,9 +22,7 @@ def _templates() -> "Environment":
 
 
 def fragment(title: str, facts: Sequence[Any], tables: Sequence[Any], notes: Sequence[str]) -> str:
-    return (
-        _templates().get_template("summary.html").render(title=title, facts=facts, tables=tables, notes=notes)
-    )
+    return _templates().get_template("summary.html").render(title=title, facts=facts, tables=tables, notes=notes)
 
 
 def whole(title: str, summary_html: str, plots: Mapping[str, Callable[["Axes"], object]]) -> str:

@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 class Assessment(Immutable):
     """Scores on the complete rows of some data. `assessment["mse"]` gives one of them."""
 
-    def __init__(
-        self, family: Family, labels: tuple | None, test: Outcome, eta: np.ndarray, dropped: int
-    ) -> None:
+    def __init__(self, family: Family, labels: tuple | None, test: Outcome, eta: np.ndarray, dropped: int) -> None:
         if not test.weights.any():
             raise DataError("There are no complete rows of positive weight to assess the fit on.")
         self._family, self._test, self._eta, self._dropped = family, test, eta, dropped
@@ -33,10 +31,7 @@ class Assessment(Immutable):
     @lazy
     def _scores(self) -> dict[str, float]:
         with np.errstate(all="ignore"):
-            return {
-                m.name: float(m.score(self._family, self._test, self._eta)[0])
-                for m in metrics_for(self._family)
-            }
+            return {m.name: float(m.score(self._family, self._test, self._eta)[0]) for m in metrics_for(self._family)}
 
     @property
     def metrics(self) -> pd.Series:
@@ -100,9 +95,7 @@ class Assessment(Immutable):
             elif not (family.quadratic or family.multiple):
                 y = np.sign(y) * np.sqrt(test.weights * np.maximum(family.deviance(test.y, x), 0))
                 names = "fitted value", "deviance residual"
-        return fit_plots.residuals(
-            ax, pd.Series(x.ravel(), name=names[0]), pd.Series(y.ravel(), name=names[1])
-        )
+        return fit_plots.residuals(ax, pd.Series(x.ravel(), name=names[0]), pd.Series(y.ravel(), name=names[1]))
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -21,9 +21,7 @@ def coefficient_array(schema: Schema, track: Track) -> np.ndarray:
     return out
 
 
-def predict(
-    schema: Schema, track: Track, new: Any, kind: str, offset: Any, unseen: str, by_lambda: bool
-) -> Any:
+def predict(schema: Schema, track: Track, new: Any, kind: str, offset: Any, unseen: str, by_lambda: bool) -> Any:
     """`predictions` for new data as the user gave it. For a Dask collection they stay lazy."""
 
     def of_rows(rows: Any, offset: Any) -> Any:

@@ -24,9 +24,7 @@ class Comparison(Immutable):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each fit: its penalty, size, share of deviance and cross-validated score."""
-        return pd.DataFrame(
-            [_facts(fit) for fit in self._fits.values()], pd.Index(list(self._fits), name="model")
-        )
+        return pd.DataFrame([_facts(fit) for fit in self._fits.values()], pd.Index(list(self._fits), name="model"))
 
     @property
     def coefs(self) -> pd.DataFrame:
@@ -88,7 +86,5 @@ def compare(*fits: Fit, **named: Fit) -> Comparison:
     """Fits side by side: `compare(a, b)`, or with names of your own, `compare(lasso=a, ridge=b)`."""
     everything = {f"fit {number}": fit for number, fit in enumerate(fits, 1)} | named
     if not everything or not all(isinstance(fit, Fit) for fit in everything.values()):
-        raise DataError(
-            "compare takes one or more Fits. Get one from a path or a cross-validation with at()."
-        )
+        raise DataError("compare takes one or more Fits. Get one from a path or a cross-validation with at().")
     return Comparison(everything)

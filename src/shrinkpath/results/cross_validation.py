@@ -98,9 +98,7 @@ class CrossValidation(Immutable):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each λ and setting: `lambda`, `mean`, `se`, `nonzero`, and whatever else was tuned."""
-        return pd.concat(
-            [self._rows(curve, slice(len(curve.mean))) for curve in self._curves], ignore_index=True
-        )
+        return pd.concat([self._rows(curve, slice(len(curve.mean))) for curve in self._curves], ignore_index=True)
 
     @staticmethod
     def _rows(curve: Curve, rows: slice) -> pd.DataFrame:
@@ -127,9 +125,7 @@ class CrossValidation(Immutable):
         if isinstance(lam, str) and lam in self._chosen and not selector:
             curve, k = self._chosen[lam]
             path, origin = curve.path, Origin(lam, curve.path._track, self._held_out(curve, k))
-            return Fit(
-                path._data, path._engine, path._track.take([k]), origin, curve.setting.get("gamma", 1.0)
-            )
+            return Fit(path._data, path._engine, path._track.take([k]), origin, curve.setting.get("gamma", 1.0))
         rule = lam if isinstance(lam, str) and lam in self._chosen else None
         fit = self.path.at(lam if rule is None else self._lambda(rule), **selector)
         fit._chosen_by = rule or fit._chosen_by

@@ -76,9 +76,7 @@ class Fit(Immutable):
     def penalty_factor(self) -> pd.Series:
         """Each column's factor as used: rescaled, and for the adaptive lasso learnt from the pilot."""
         factors = self._spec.penalty.factors
-        return pd.Series(
-            1.0 if factors is None else factors.copy(), self._schema.names, name="penalty_factor"
-        )
+        return pd.Series(1.0 if factors is None else factors.copy(), self._schema.names, name="penalty_factor")
 
     @property
     def kkt(self) -> float:
@@ -132,9 +130,7 @@ class Fit(Immutable):
         if family.by_rows or not isinstance(sample := self._data.sample, RowSample):
             return family
         with self._data.working():
-            return family.fitted(
-                sample.outcome, self._point.predictor(sample.design, sample.outcome.offset)[0]
-            )
+            return family.fitted(sample.outcome, self._point.predictor(sample.design, sample.outcome.offset)[0])
 
     def predict(self, new: Any, type: str = "response", *, offset: Any = None, unseen: str = "error") -> Any:
         """One prediction for each row, NaN where an input is missing.
@@ -161,9 +157,7 @@ class Fit(Immutable):
         if rows.strata is not None:
             curves = baseline.columns.get_indexer(np.asarray(rows.strata))
             if (curves < 0).any():
-                raise DataError(
-                    f"The stratum {some(rows.strata[curves < 0].unique().tolist())} was not seen at fit."
-                )
+                raise DataError(f"The stratum {some(rows.strata[curves < 0].unique().tolist())} was not seen at fit.")
         times = baseline.index[1:].to_numpy() if times is None else np.array(times, np.float64, ndmin=1)
         if np.isnan(times).any():
             raise DataError("times must not be missing.")
@@ -206,12 +200,8 @@ class Fit(Immutable):
                 eta = fitted_predictor(rows, self._point)
             return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped)
         if (y is None) == (schema.encoder is None):
-            raise DataError(
-                "Give y for a model fitted to arrays. A formula reads its response from the frame."
-            )
-        read = schema.read(
-            new, offset=offset, strata=strata, unseen=unseen, response=True, y=y, weights=weights
-        )
+            raise DataError("Give y for a model fitted to arrays. A formula reads its response from the frame.")
+        read = schema.read(new, offset=offset, strata=strata, unseen=unseen, response=True, y=y, weights=weights)
         assert read.outcome is not None
         eta = self._point.predictor(read.design, read.offset)
         return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n)
@@ -271,9 +261,7 @@ class Fit(Immutable):
                 with self._data.working():
                     picture = geometry(self._engine, self._penalised, self._schema.names)
                 return fit_plots.constraint(ax, picture)
-        raise DataError(
-            f'kind must be "coefficients", "residuals", "roc", "survival" or "constraint", not {kind!r}.'
-        )
+        raise DataError(f'kind must be "coefficients", "residuals", "roc", "survival" or "constraint", not {kind!r}.')
 
     def _plot_coefficients(self, ax: "Axes | None", top: int) -> "Axes":
         columns = self._point.columns
@@ -295,9 +283,7 @@ class Fit(Immutable):
             risks = {f"risk at the {q}th percentile": (0, eta.quantile(q / 100)) for q in (10, 50, 90)}
         else:
             medians = eta.groupby(np.asarray(rows.outcome.strata)[eta.index]).median()
-            risks = {
-                f"{name}, median risk": (baseline.columns.get_loc(name), x) for name, x in medians.items()
-            }
+            risks = {f"{name}, median risk": (baseline.columns.get_loc(name), x) for name, x in medians.items()}
         hazards = {name: baseline.iloc[1:, curve] + risk for name, (curve, risk) in risks.items()}
         return np.exp(-np.exp(pd.DataFrame(hazards).T))
 
@@ -321,9 +307,7 @@ class Fit(Immutable):
             "_findings",
         ):  # what needs the rows is worked out before they are left behind
             getattr(self, name)
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_data", "_engine", "_origin")
-        }
+        return {name: value for name, value in vars(self).items() if name not in ("_data", "_engine", "_origin")}
 
     def __repr__(self) -> str:
         return (

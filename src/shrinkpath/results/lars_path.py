@@ -38,9 +38,5 @@ class LarsPath(Path):
         knots = self._engine.knots
         real = knots.events != NO_COLUMN
         columns = self._engine.scaling.columns[knots.coordinates[knots.events[real]]]
-        steps = pd.DataFrame(
-            {"lambda": knots.lambdas[real], "term": [self._schema.names[j] for j in columns]}
-        )
-        return steps.assign(
-            action=np.where(steps.groupby("term", sort=False).cumcount() % 2, "leave", "enter")
-        )
+        steps = pd.DataFrame({"lambda": knots.lambdas[real], "term": [self._schema.names[j] for j in columns]})
+        return steps.assign(action=np.where(steps.groupby("term", sort=False).cumcount() % 2, "leave", "enter"))

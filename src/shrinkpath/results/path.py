@@ -88,9 +88,7 @@ class Path(Immutable):
     def criteria(self) -> pd.DataFrame:
         """A row for each λ: `lambda`, `df`, `aic`, `aicc`, `bic`, `ebic`, `gcv` and, if it exists, `cp`."""
         names = [name for name in criteria.NAMES if name != "cp" or criteria.has_cp(self._engine)]
-        return pd.DataFrame(
-            {"lambda": self.lambdas, "df": self._df} | {name: self._criterion(name) for name in names}
-        )
+        return pd.DataFrame({"lambda": self.lambdas, "df": self._df} | {name: self._criterion(name) for name in names})
 
     def _criterion(self, name: str) -> np.ndarray:
         df = self._df
@@ -168,9 +166,7 @@ class Path(Immutable):
     @lazy
     def _full_norm(self) -> float:
         with self._data.working():
-            return float(
-                constrained.penalty_norm(self._engine, constrained.unpenalised_point(self._engine))[0]
-            )
+            return float(constrained.penalty_norm(self._engine, constrained.unpenalised_point(self._engine))[0])
 
     def _at_norm(self, norm: float) -> Track:
         engine = self._engine

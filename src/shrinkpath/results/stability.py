@@ -36,9 +36,7 @@ class Stability(Immutable):
     def tidy(self) -> pd.DataFrame:
         """A row for each penalised column, the most stable first: `term`, `share` and `selected`."""
         shares = self._shares.to_numpy()
-        return pd.DataFrame(
-            {"term": self._shares.index, "share": shares, "selected": shares >= self._threshold}
-        )
+        return pd.DataFrame({"term": self._shares.index, "share": shares, "selected": shares >= self._threshold})
 
     def summary(self, top: int = 20) -> Summary:
         """The settings, the bound, and the `top` most stable columns."""

@@ -43,9 +43,7 @@ def _penalty(fit: "Fit") -> str:
     parts += [f"ridge {fit._findings.ridge:g}"] * (fit._findings.ridge > 0)
     parts += [f"relaxed with gamma {fit.gamma:g}"] * (fit.gamma < 1)
     parts += ["with bounds"] * (fit._spec.penalty.lower is not None or fit._spec.penalty.upper is not None)
-    return ", ".join(
-        [*parts, "on standardised columns" if fit._spec.standardize else "on the columns as given"]
-    )
+    return ", ".join([*parts, "on standardised columns" if fit._spec.standardize else "on the columns as given"])
 
 
 def fit_facts(fit: "Fit") -> dict[str, str]:
@@ -64,9 +62,7 @@ def fit_facts(fit: "Fit") -> dict[str, str]:
     if (held := findings.held_out) is not None:
         if held.fraction is not None:
             facts["Fraction"] = f"{held.fraction:g} of the final L1 norm"
-        facts[f"CV {held.metric}"] = (
-            f"{as_text(held.mean)} (standard error {as_text(held.se)}, {held.folds:,} folds)"
-        )
+        facts[f"CV {held.metric}"] = f"{as_text(held.mean)} (standard error {as_text(held.se)}, {held.folds:,} folds)"
     if (found := findings.discoveries) is not None and found["selected"]:
         facts["Marginal FDR"] = (
             f"{found['mfdr']:.1%} (up to {found['expected_false']:.3g} of the "
@@ -98,9 +94,7 @@ def of_fit(fit: "Fit", top: int) -> Summary:
         tables = {_capped("Coefficients", len(findings.errors[0]), top): _shown(rows)}
     else:
         parts = {
-            "Selected terms" if findings.selects else "Terms": rows[
-                rows["penalised"] & (rows["estimate"] != 0)
-            ],
+            "Selected terms" if findings.selects else "Terms": rows[rows["penalised"] & (rows["estimate"] != 0)],
             "Unpenalised terms": rows[~rows["penalised"]],
         }
         tables = {_capped(name, len(part), top): _shown(largest(part, top)) for name, part in parts.items()}

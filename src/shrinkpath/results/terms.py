@@ -40,14 +40,10 @@ def of_path(schema: Schema, track: Track) -> pd.DataFrame:
         values, columns = np.concatenate([track.intercepts[..., None], values], axis=2), np.append(0, columns)
     points, outputs, places = ((values != 0) | (columns < schema.intercept)).nonzero()
     labels = _labels(schema, columns[places], outputs)
-    return pd.DataFrame(
-        {"lambda": track.lambdas[points], **labels, "estimate": values[points, outputs, places]}
-    )
+    return pd.DataFrame({"lambda": track.lambdas[points], **labels, "estimate": values[points, outputs, places]})
 
 
-def of_fit(
-    schema: Schema, penalty: PenaltySpec, point: Track, findings: Findings, level: float
-) -> pd.DataFrame:
+def of_fit(schema: Schema, penalty: PenaltySpec, point: Track, findings: Findings, level: float) -> pd.DataFrame:
     values = coefficient_array(schema, point)[0]
     outputs, coefficients = np.divmod(np.arange(values.size), values.shape[1])
 

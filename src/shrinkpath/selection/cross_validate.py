@@ -40,9 +40,7 @@ class CrossValidator:
         self.data, self.folds, self.metric, self.progress = data, folds, metric, progress
         self.gammas, self.relaxes = gammas or [1.0], gammas is not None
 
-    def curves(
-        self, engine: Engine, lambdas: np.ndarray, automatic: bool, setting: dict[str, float]
-    ) -> list[Curve]:
+    def curves(self, engine: Engine, lambdas: np.ndarray, automatic: bool, setting: dict[str, float]) -> list[Curve]:
         """A curve for each γ."""
         track = solve_path(engine, lambdas, automatic, None, self.progress)
         fitted = self._fit_folds(engine, track.lambdas, None)
@@ -68,9 +66,7 @@ class CrossValidator:
             count = min(len(track) if gamma == 1 else refitted, *(len(fold.scores[g]) for fold in fitted))
             if count == 0:
                 raise ConvergenceError(f"gamma = {gamma:g} has no finite refit in every fold at any lambda.")
-            summary = summarize(
-                self.folds, np.array([fold.scores[g][:count] for fold in fitted]), self.metric
-            )
+            summary = summarize(self.folds, np.array([fold.scores[g][:count] for fold in fitted]), self.metric)
             own = setting | {"gamma": gamma} if self.relaxes else setting
             curves.append(Curve(own, path, [fold.tracks[g] for fold in fitted], *summary))
         return curves
@@ -81,9 +77,7 @@ class CrossValidator:
             solution = own.solve(lambdas, near=before and _last(before[k].tracks[0]), progress=self.progress)  # type: ignore[arg-type]
             refitted = relaxed.refits(own, solution.track) if min(self.gammas) < 1 else solution.track
             tracks = [relaxed.blend(solution.track, refitted, gamma) for gamma in self.gammas]
-            scores = [
-                self.folds.score(k, track, self.metric) if len(track) else np.empty(0) for track in tracks
-            ]
+            scores = [self.folds.score(k, track, self.metric) if len(track) else np.empty(0) for track in tracks]
             return _Fitted(solution, tracks, scores)
 
         return each_fold(self.folds, fit)
@@ -94,9 +88,7 @@ class CrossValidator:
             mean, _ = summarize(self.folds, np.array([fold.scores[0] for fold in fitted]), self.metric)
             if not _still_falling(mean, self.metric):
                 break
-            lambdas = track.lambdas[-1] * (track.lambdas[1] / track.lambdas[0]) ** np.arange(
-                1, _EXTENSION + 1
-            )
+            lambdas = track.lambdas[-1] * (track.lambdas[1] / track.lambdas[0]) ** np.arange(1, _EXTENSION + 1)
             whole = engine.solve(lambdas, near=_last(track))
             more = [] if whole.failure else self._fit_folds(engine, lambdas, fitted)
             if not more or any(fold.solution.failure for fold in more):
@@ -144,9 +136,7 @@ def summarize(folds: Folds, scores: np.ndarray, metric: Metric) -> tuple[np.ndar
         # A fold of one class has no AUC, one of one value no R², and one without events no concordance.
         usable = (folds.repeats == repeat) & ~np.isnan(scores).all(axis=1)
         if usable.sum() < 2:
-            raise DataError(
-                f"{metric.name} is undefined in nearly every fold. Use fewer folds or another metric."
-            )
+            raise DataError(f"{metric.name} is undefined in nearly every fold. Use fewer folds or another metric.")
         shares = folds.weights[usable] / folds.weights[usable].sum()
         means.append((shares[:, None] * scores[usable]).sum(axis=0))
         errors.append(np.sqrt(shares @ (scores[usable] - means[-1]) ** 2 / (usable.sum() - 1)))

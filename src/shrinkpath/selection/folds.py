@@ -44,9 +44,7 @@ def make_folds(data: Dataset, sample: RowSample, splits: list[Split]) -> Folds:
         (np.bincount(tested, minlength=sample.design.n) == 1)[sample.weights > 0].all()
     )
     affordable = size * len(splits) <= _MOMENT_BUDGET + sample.design.stored // 4 and len(splits) <= 200
-    return (MomentFolds if partition and affordable and sample.suits_moments(100) else RowFolds)(
-        data, sample, splits
-    )
+    return (MomentFolds if partition and affordable and sample.suits_moments(100) else RowFolds)(data, sample, splits)
 
 
 class RowFolds:
@@ -93,9 +91,7 @@ class RowFolds:
         for part in parallel.runs(len(track), 1 + track.intercepts.size * len(rows) // _SCORED_AT_ONCE):
             eta = track.moved(columns, part).predictor(design, outcome.offset)
             scores.append(
-                metric.score(family, outcome, eta)
-                if held is None
-                else family.held_out_deviance(outcome, eta, held)
+                metric.score(family, outcome, eta) if held is None else family.held_out_deviance(outcome, eta, held)
             )
         return np.concatenate(scores)
 
@@ -153,9 +149,7 @@ class FoldMoments:
         return Moments.union([self.parts[k] for k in (self.repeats == 0).nonzero()[0]])
 
     def without(self, fold: int) -> Moments:
-        return Moments.union(
-            [self.parts[k] for k in (self.repeats == self.repeats[fold]).nonzero()[0] if k != fold]
-        )
+        return Moments.union([self.parts[k] for k in (self.repeats == self.repeats[fold]).nonzero()[0] if k != fold])
 
     def score(self, fold: int, track: Track, metric: Metric) -> np.ndarray | None:
         """The held-out score, if it is a function of squared error."""

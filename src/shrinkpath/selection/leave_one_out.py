@@ -70,9 +70,7 @@ class LeaveOneOut:
         if np.ptp(self.weights) == 0:
             strengths = lambdas[:, None] * (1 - self.weights[0])
             left = strengths / (self.values + strengths)
-            out = (self.unexplained + left * self.effects @ self.vectors.T) / (
-                self.slack + left @ self.squares.T
-            )
+            out = (self.unexplained + left * self.effects @ self.vectors.T) / (self.slack + left @ self.squares.T)
             return out / np.sqrt(self.weights)
         for part in parallel.runs(len(self.weights), 1 + 50 * self.vectors.size // PIECE):
             for k, lam in enumerate(lambdas):

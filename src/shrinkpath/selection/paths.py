@@ -31,9 +31,7 @@ def _separates(engine: Engine, track: Track) -> bool:
     sample, family = engine.sample, engine.family
     explained = engine.explained(track.loss)[-1]
     # With as many columns as rows a perfect fit is no news.
-    if not (family.classifies or not family.has_intercept) or sample.statistics.n <= len(
-        engine.scaling.columns
-    ):
+    if not (family.classifies or not family.has_intercept) or sample.statistics.n <= len(engine.scaling.columns):
         return False
     if explained < 0.5 or not isinstance(sample, RowSample):
         return bool(explained > SATURATED)

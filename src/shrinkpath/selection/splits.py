@@ -52,9 +52,7 @@ def make_splits(data: Dataset, sample: RowSample, folds: Any, seed: Any, repeats
         if isinstance(given, list) and given and isinstance(given[0], tuple | list):
             splits = _by_pairs(given, kept)
         elif np.shape(given) != (total,):
-            raise DataError(
-                f"folds must have one label for each of the {total:,} rows, not shape {np.shape(given)}."
-            )
+            raise DataError(f"folds must have one label for each of the {total:,} rows, not shape {np.shape(given)}.")
         else:
             splits = by_label(np.asarray(given)[kept], 0)
     splits = [split for split in splits if outcome.weights[split.test].any()]
@@ -74,9 +72,7 @@ def require_two_folds(count: int) -> None:
         raise DataError("Cross-validation needs at least two folds that hold rows of positive weight.")
 
 
-def dealt(
-    family: Family, outcome: Outcome, count: int, random: np.random.Generator, first: int = 0
-) -> np.ndarray:
+def dealt(family: Family, outcome: Outcome, count: int, random: np.random.Generator, first: int = 0) -> np.ndarray:
     """Shuffle the rows and deal them out like cards, class by class, so that each fold has its share.
 
     `first` is the number of rows already dealt, from earlier partitions.

@@ -190,14 +190,10 @@ class Engine:
         solver, runs, explained, failure = self.solver, [], [], None  # type: PathSolver, list[Run], list[float], ConvergenceError | None
 
         def keep(run: Run) -> bool:
-            count = (
-                self._points_before_stop(run, explained) if stops_early and solver.start.loss > 0 else None
-            )
+            count = self._points_before_stop(run, explained) if stops_early and solver.start.loss > 0 else None
             going = count is None
             if max_nonzero is not None:
-                sizes = [
-                    len(np.unique(run.coordinates[row != 0] // self.outputs)) for row in run.theta[:count]
-                ]
+                sizes = [len(np.unique(run.coordinates[row != 0] // self.outputs)) for row in run.theta[:count]]
                 intercepts = run.theta[:count, run.coordinates >= len(self.scaling.columns) * self.outputs]
                 over = (np.array(sizes) - intercepts.any(axis=1) > max_nonzero).nonzero()[0]
                 count, going = (over[0], False) if len(over) else (count, going)
@@ -232,15 +228,11 @@ class Engine:
     def _diagnosis(self, error: Unsolved) -> str:
         if error.unbounded:
             return (
-                (
                 f"There is no finite fit without a penalty: {self.family.unbounded_cause}. "
                 "Use a positive lambda, and positive penalty factors for the columns involved."
             )
-            )
         causes = [] if self.family.quadratic else [self.family.unbounded_cause]
-        causes.append(
-            "columns are nearly collinear" if self.spec.standardize else "columns differ vastly in scale"
-        )
+        causes.append("columns are nearly collinear" if self.spec.standardize else "columns differ vastly in scale")
         causes += ["tol is below rounding error"] * (self.spec.tol < 1e-7)
         return (
             f"The fit at lambda = {error.lam:.6g} could not be certified: its KKT residual is {error.kkt:.2g}, "
@@ -255,11 +247,7 @@ class Engine:
         if intercept:
             theta = np.concatenate([theta, (track.intercepts - level + slopes @ center)[..., None]], axis=2)
         theta = theta.transpose(0, 2, 1).reshape(len(track), -1)
-        return (
-            theta.clip(self.penalty.blocks.lower, self.penalty.blocks.upper)
-            if self.penalty.bounded
-            else theta
-        )
+        return theta.clip(self.penalty.blocks.lower, self.penalty.blocks.upper) if self.penalty.bounded else theta
 
     def track(self, runs: list[Run], remeasure: bool = True) -> Track:
         """Points in the data's units."""
@@ -293,9 +281,7 @@ class Engine:
         track = Track(lambdas, columns[chosen], slopes, intercepts, loss, kkt)
         return self.measured(track) if remeasure and self.solver.settings.margin < 1 and len(track) else track
 
-    def _recentre(
-        self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray, unit: np.ndarray
-    ) -> None:
+    def _recentre(self, theta: np.ndarray, lambdas: np.ndarray, columns: np.ndarray, unit: np.ndarray) -> None:
         """Choose among equivalent multinomial fits as glmnet does: rows of median 0 for the lasso, else sum 0."""
         spec = self.spec.penalty
         shift = np.median(theta, axis=1) if self.medians else np.zeros_like(theta[:, 0])
@@ -318,6 +304,4 @@ class Engine:
             theta = self.theta(part)
             coordinates = np.flatnonzero(theta.any(axis=0))
             parts.append(self.solver.certify(part.lambdas, coordinates, theta.take(coordinates, axis=1)))
-        return replace(
-            track, loss=np.concatenate([p.loss for p in parts]), kkt=np.concatenate([p.kkt for p in parts])
-        )
+        return replace(track, loss=np.concatenate([p.loss for p in parts]), kkt=np.concatenate([p.kkt for p in parts]))

@@ -60,9 +60,7 @@ class PathSolver:
         self.largest_gradient = self._largest(self.null.gradient)
         others = np.count_nonzero(penalty.unpenalised) > np.count_nonzero(intercepts)
         self.penalised = ~penalty.unpenalised
-        self.start = (
-            self._fit_only(penalty.unpenalised, self.null) if others and self.penalised.any() else self.null
-        )
+        self.start = self._fit_only(penalty.unpenalised, self.null) if others and self.penalised.any() else self.null
 
     def _largest(self, gradient: np.ndarray) -> float:
         """The certificate's g. Below this floor its tolerance would be smaller than rounding error."""
@@ -90,9 +88,7 @@ class PathSolver:
             working = WorkingSet(self.problem, self.penalty, self.intercept, rough=False)
             working.cover(blocks)
             theta = np.zeros(self.problem.size)
-            theta[coordinates] = working.solve(
-                np.zeros(1), np.array([target]), point, None, careful=True
-            ).theta[0]
+            theta[coordinates] = working.solve(np.zeros(1), np.array([target]), point, None, careful=True).theta[0]
             point = self.point_at(np.inf, theta)
             if self._largest(point.gradient) > scale / 100:
                 break
@@ -254,9 +250,7 @@ class _Descent:
         certain = penalty.unpenalised | (penalty.norms(anchor.theta) > 0)
         gradient = anchor.gradient
         if earlier is not None:
-            gradient = gradient + (anchor.lam - lam) / (earlier.lam - anchor.lam) * (
-                gradient - earlier.gradient
-            )
+            gradient = gradient + (anchor.lam - lam) / (earlier.lam - anchor.lam) * (gradient - earlier.gradient)
         pressure = penalty.pulls(gradient) / (max(lam, 1e-6 * anchor.lam) * penalty.blocks.l1)
         pressure[certain] = 0
         return certain | self.suspects | _strongest(pressure, self._room())

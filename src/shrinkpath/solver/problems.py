@@ -73,9 +73,7 @@ class RowProblem(Problem):
         self.outputs = len(outcome.y) if family.multiple else 1
         self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
         # Rows without weight get η = 0, or an overflow there would turn 0 × ∞ into NaN.
-        self.idle = (
-            None if self.quadratic or outcome.weights.all() else (outcome.weights > 0).astype(np.float64)
-        )
+        self.idle = None if self.quadratic or outcome.weights.all() else (outcome.weights > 0).astype(np.float64)
 
     @property
     def stored(self) -> int:  # type: ignore[override]
@@ -115,9 +113,7 @@ class RowProblem(Problem):
         """A quadratic problem reduced to its sums, after which no step reads the rows."""
         y, weights = self.outcome.y, self.outcome.weights / self.total_weight
         weighted = y * weights
-        return MomentProblem(
-            self.design.gram(weights), self.design.tdot(weighted), np.vdot(y, weighted), self.n, self
-        )
+        return MomentProblem(self.design.gram(weights), self.design.tdot(weighted), np.vdot(y, weighted), self.n, self)
 
 
 class RowView(View):
@@ -160,7 +156,9 @@ class RowView(View):
             return loss, (rows.design if whole else design).tdot(slopes.reshape(-1, rows.n))
 
         if self._chunks:
-            loss, gradient = (np.sum(terms, axis=0) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True))
+            loss, gradient = (
+                np.sum(terms, axis=0) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True)
+            )
         else:
             loss, gradient = sums((self.design, self.problem))
         if self.outputs == 1:
@@ -187,7 +185,9 @@ class RowView(View):
             most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
             parts = parallel.runs(size, max(size * self.problem.n // 250_000, 1))
             means = np.vstack(
-                parallel.map_over(lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts)
+                parallel.map_over(
+                    lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts
+                )
             )
             out -= means @ means.T
         return out
@@ -196,8 +196,7 @@ class RowView(View):
         places = [(self.output_of == k).nonzero()[0] for k in range(self.outputs)]
         columns = [self.column_of[place] for place in places]
         designs = [
-            self.design.select(own) if len(own) == self.design.p else self.design.compact(own)
-            for own in columns
+            self.design.select(own) if len(own) == self.design.p else self.design.compact(own) for own in columns
         ]
         out = np.zeros((len(self.coordinates),) * 2)
 
@@ -212,9 +211,7 @@ class RowView(View):
             out[np.ix_(places[other], places[k])] = block.T if k == other else -block.T
 
         used = [k for k in range(self.outputs) if len(places[k])]
-        parallel.map_over(
-            fill, [(k, j) for k in used for j in used if j == k or (j < k and coupling is not None)]
-        )
+        parallel.map_over(fill, [(k, j) for k in used for j in used if j == k or (j < k and coupling is not None)])
         return out
 
     def row_curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
@@ -242,9 +239,7 @@ class MomentProblem(Problem):
 
     quadratic = True
 
-    def __init__(
-        self, gram: np.ndarray, products: np.ndarray, squares: float, n: int, rows: Problem | None
-    ) -> None:
+    def __init__(self, gram: np.ndarray, products: np.ndarray, squares: float, n: int, rows: Problem | None) -> None:
         self.gram, self.products, self.squares, self.n, self.rows = gram, products.T.ravel(), squares, n, rows
         self.outputs, self.size, self.stored = len(products), products.size, gram.size
 

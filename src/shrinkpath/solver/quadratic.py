@@ -39,9 +39,7 @@ class GramModel:
     def _empty_factor(self, capacity: int) -> Factor:
         upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
         owner = self.penalty.by_coordinate(np.arange(self.penalty.count))
-        return Factor(
-            upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity))
-        )
+        return Factor(upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity)))
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         """Take in more coordinates, given their rows of H."""
@@ -69,9 +67,7 @@ class GramModel:
         starts: np.ndarray,
     ) -> np.ndarray:
         out = np.empty((len(lambdas), self.penalty.size))
-        descent.minimize(
-            self.gram, self.factor, self.penalty.blocks, lambdas, tolerances, centers, slopes, starts, out
-        )
+        descent.minimize(self.gram, self.factor, self.penalty.blocks, lambdas, tolerances, centers, slopes, starts, out)
         return out
 
 
@@ -174,9 +170,7 @@ class SweepModel:
             model = model._replace(curvature=bound * np.ceil(penalty.sizes / self.outputs)[:, None])
 
         start = centers[:, self.moving]
-        now, before = (
-            sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2)
-        )
+        now, before = (sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2))
         count = sweeps.sweep(
             *matrix, model, penalty.blocks, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
         )

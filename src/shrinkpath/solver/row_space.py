@@ -34,9 +34,7 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
     used = (problem.outcome.weights > 0).astype(np.float64)
 
     # With X D⁻¹ Xᵀ = L Lᵀ, the design L under a plain ridge penalty gives the same fitted values.
-    factor, pivots, rank, _ = lapack.dpstrf(
-        _row_products(design, shrunk, unit / size) * used * used[:, None], lower=1
-    )
+    factor, pivots, rank, _ = lapack.dpstrf(_row_products(design, shrunk, unit / size) * used * used[:, None], lower=1)
     factor, pivots = np.tril(factor[:, :rank]), pivots - 1
     basis = Design.plain(np.hstack([factor[np.argsort(pivots)], design.select(free).dense().T]))
     reduced: Problem = RowProblem(basis, problem.outcome, problem.family, problem.total_weight)
@@ -46,9 +44,7 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
         np.repeat([1 / size, 0], [rank * outputs, len(free) * outputs]),
         np.full(reduced.size, np.inf),
     )
-    penalty = Penalty(
-        Blocks(np.arange(reduced.size + 1), np.zeros(reduced.size), l2, -infinite, infinite), False
-    )
+    penalty = Penalty(Blocks(np.arange(reduced.size + 1), np.zeros(reduced.size), l2, -infinite, infinite), False)
     inner = PathSolver(reduced, penalty, solver.settings._replace(margin=solver.settings.margin / 8))
     inner.largest_gradient = solver.largest_gradient
     done, going = 0, True
@@ -89,7 +85,5 @@ def _row_products(design: Design, columns: np.ndarray, weights: np.ndarray) -> n
             out += part.T @ part
         return out
 
-    first, *others = parallel.map_over(
-        of_share, parallel.shares(len(columns), design.n**2 * len(columns) / 32)
-    )
+    first, *others = parallel.map_over(of_share, parallel.shares(len(columns), design.n**2 * len(columns) / 32))
     return sum(others, first)

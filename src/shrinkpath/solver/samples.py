@@ -88,9 +88,7 @@ class RowSample:
         return p * p <= 2 * self.design.stored and p <= min(2 * n, 150 + 30 * lambda_count)
 
     def row_problem(self, scaling: Scaling, total_weight: float) -> RowProblem:
-        design = self.design.standardized(
-            scaling.columns, scaling.center, 1 / scaling.unit, scaling.intercept
-        )
+        design = self.design.standardized(scaling.columns, scaling.center, 1 / scaling.unit, scaling.intercept)
         outcome = self.outcome
         if self.family.quadratic:
             outcome = Outcome(self.y - scaling.level[:, None], outcome.weights)
@@ -158,17 +156,13 @@ class Moments:
             term = part.correlation * ratio
             term *= ratio[:, None]
             correlation += term
-        return cls(
-            sum(part.n for part in parts), weights.sum(), parts[0].mean + shift, deviation, correlation
-        )
+        return cls(sum(part.n for part in parts), weights.sum(), parts[0].mean + shift, deviation, correlation)
 
     def squared_error(self, columns: np.ndarray, slopes: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """The mean squared error, summed over responses, of each λ's (response, column) slopes."""
         outputs = slopes.shape[1]
         used = np.concatenate([columns, len(self.mean) - outputs + np.arange(outputs)])
-        contrast = np.concatenate(
-            [slopes, np.broadcast_to(-np.eye(outputs), (len(slopes), outputs, outputs))], axis=2
-        )
+        contrast = np.concatenate([slopes, np.broadcast_to(-np.eye(outputs), (len(slopes), outputs, outputs))], axis=2)
         bias = intercepts + contrast @ self.mean[used]
         scaled = (contrast * self.deviation[used]).reshape(-1, len(used))
         spread = np.vecdot(scaled @ self.correlation.take(used, axis=0).take(used, axis=1), scaled)
@@ -178,22 +172,16 @@ class Moments:
 class MomentSample:
     """Least squares without its rows. If `rows` is given, it refines fits that need more digits."""
 
-    def __init__(
-        self, moments: Moments, family: Family, labels: tuple | None, rows: RowSample | None = None
-    ) -> None:
+    def __init__(self, moments: Moments, family: Family, labels: tuple | None, rows: RowSample | None = None) -> None:
         self.moments, self.family, self.labels, self.rows = moments, family, labels, rows
         p = len(moments.mean) - (len(labels) if labels else 1)
         mean, deviation = moments.mean, moments.deviation
-        self.statistics = Statistics(
-            moments.n, moments.weight, mean[:p], deviation[:p], mean[p:], deviation[p:]
-        )
+        self.statistics = Statistics(moments.n, moments.weight, mean[:p], deviation[:p], mean[p:], deviation[p:])
 
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem:
         moments, p, outputs = self.moments, len(self.statistics.mean), len(scaling.level)
         # The ones are any column, with no spread and a mean of 1.
-        used = np.concatenate(
-            [scaling.columns, np.zeros(int(scaling.intercept), np.int64), p + np.arange(outputs)]
-        )
+        used = np.concatenate([scaling.columns, np.zeros(int(scaling.intercept), np.int64), p + np.arange(outputs)])
         size = len(used) - outputs
         unit = np.concatenate([scaling.unit, np.ones(len(used) - len(scaling.unit))])
         spread, mean = moments.deviation[used] / unit, moments.mean[used]
@@ -205,9 +193,7 @@ class MomentSample:
         sums *= np.outer(spread, spread)
         sums += np.outer(mean, mean)
         rows = None if self.rows is None else self.rows.row_problem(scaling, moments.weight)
-        return MomentProblem(
-            sums[:size, :size].copy(), sums[size:, :size], sums[size:, size:].trace(), moments.n, rows
-        )
+        return MomentProblem(sums[:size, :size].copy(), sums[size:, :size], sums[size:, size:].trace(), moments.n, rows)
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:

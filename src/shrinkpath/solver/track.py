@@ -56,9 +56,7 @@ class Track:
         columns = np.unique(np.concatenate([track.columns for track in tracks]))
         wide = [track.widened(columns) for track in tracks]
         names = ("lambdas", "slopes", "intercepts", "loss", "kkt")
-        return cls(
-            columns=columns, **{name: np.concatenate([getattr(t, name) for t in wide]) for name in names}
-        )
+        return cls(columns=columns, **{name: np.concatenate([getattr(t, name) for t in wide]) for name in names})
 
     @property
     def active(self) -> np.ndarray:
@@ -68,9 +66,7 @@ class Track:
     def predictor(self, design: Design, offset: np.ndarray | None = None) -> np.ndarray:
         """η by λ, output and row, for an unscaled design."""
         count, outputs = self.intercepts.shape
-        chosen = (
-            design.select(self.columns) if 8 * len(self.columns) > design.p else design.compact(self.columns)
-        )
+        chosen = design.select(self.columns) if 8 * len(self.columns) > design.p else design.compact(self.columns)
         eta = chosen.dot(self.slopes.reshape(count * outputs, chosen.p)).reshape(count, outputs, design.n)
         eta += self.intercepts[..., None]
         if offset is not None:

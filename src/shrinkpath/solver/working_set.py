@@ -45,9 +45,7 @@ class WorkingSet:
 
     view: View
 
-    def __init__(
-        self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, many: bool = False
-    ) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, many: bool = False) -> None:
         """`rough` allows float32 Hessians; `many` says that enough λ will come to repay a decomposition."""
         self.problem, self.whole_penalty, self.intercept, self.rough, self.many = (
             problem,
@@ -103,9 +101,7 @@ class WorkingSet:
         theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
         self.sweeps_failed |= careful
         sweeping = self.suits_sweeps(self.penalty.size if self.penalty.is_ridge else np.count_nonzero(theta))
-        if sweeping != isinstance(self.model, SweepModel) or (
-            careful and isinstance(self.model, SpectralModel)
-        ):
+        if sweeping != isinstance(self.model, SweepModel) or (careful and isinstance(self.model, SpectralModel)):
             self.model = None
         exact = self.problem.quadratic and not sweeping and not careful
         centers, slopes = theta, gradient
@@ -125,9 +121,7 @@ class WorkingSet:
         assert self.model is not None
         if exact:
             return Attempt(
-                self.model.solve(
-                    lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta
-                )
+                self.model.solve(lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta)
             )
         first = np.maximum(targets / 3, 3e-3 * lambdas * (sweeping and not self.problem.quadratic))
         trial = self.model.solve(lambdas, first, centers, slopes, theta)
@@ -138,9 +132,7 @@ class WorkingSet:
         if isinstance(self.model, SweepModel) or (self.problem.quadratic and self.model is not None):
             return
         if len(theta) > GRAM_LIMIT:
-            raise DataError(
-                f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}."
-            )
+            raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
         hessian = self.view.hessian(theta, rough=self.rough and not careful)
         spectral = self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace())
         self.model = (SpectralModel if spectral else GramModel)(hessian, self.penalty)
@@ -154,12 +146,8 @@ class WorkingSet:
         worst, value = self.penalty.judge(lambdas, theta, gradient)
         past = np.empty((3, count, search.MEMORY, size))
         loss, steps = np.full(count, anchor.loss), np.ones(count)
-        state = search.Search(
-            theta, gradient, loss, loss + value, worst, steps, np.zeros(count, np.int64), *past
-        )
-        slack = (
-            1e-9 * (abs(anchor.loss) + value.max()) + 1e-14 * abs(anchor.theta).sum() * np.abs(gradient).max()
-        )
+        state = search.Search(theta, gradient, loss, loss + value, worst, steps, np.zeros(count, np.int64), *past)
+        slack = 1e-9 * (abs(anchor.loss) + value.max()) + 1e-14 * abs(anchor.theta).sum() * np.abs(gradient).max()
         lanes, age = np.arange(count), 0
         for iteration in range(_CAREFUL_ITERATIONS if careful else _BATCH_ITERATIONS):
             parallel.checkpoint()
@@ -179,9 +167,7 @@ class WorkingSet:
                 self.sweeps_failed = True
                 break
             best = theta[lanes]
-            tolerances = np.maximum(
-                targets[lanes] / 3, worst[lanes] * (0 if self.problem.quadratic else 0.02)
-            )
+            tolerances = np.maximum(targets[lanes] / 3, worst[lanes] * (0 if self.problem.quadratic else 0.02))
             trial = self.model.solve(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best)
             if steps.min() < 1:
                 step = steps[lanes, None]
