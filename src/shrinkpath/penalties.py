@@ -33,6 +33,11 @@ class Penalty:
         return np.diff(self.blocks.starts)
 
     @lazy
+    def flat(self) -> Blocks:
+        """The blocks as kernels take them."""
+        return self.blocks._replace(l1=self.by_coordinate(self.blocks.l1), l2=self.by_coordinate(self.blocks.l2))
+
+    @lazy
     def unpenalised(self) -> np.ndarray:
         """By block."""
         return self.blocks.l1 + self.blocks.l2 == 0
@@ -71,7 +76,7 @@ class Penalty:
     def judge(self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's worst violation of the optimality conditions, and its penalty."""
         worst, value = np.empty((2, len(lambdas)))
-        search.judge(self.blocks, lambdas, np.ascontiguousarray(theta), np.ascontiguousarray(gradient), worst, value)
+        search.judge(self.flat, lambdas, np.ascontiguousarray(theta), np.ascontiguousarray(gradient), worst, value)
         return worst, value
 
     def judge_among(

@@ -4,10 +4,13 @@ import numpy as np
 
 from shrinkpath import parallel
 from shrinkpath.kernels import dense as kernels
+from shrinkpath.kernels import lanes, skinny
 from shrinkpath.kernels.dense import TILE_ROWS, Window
 
 # The threads' own copies of a Gram matrix may hold this many numbers in all.
 _SCRATCH = 12_000_000
+# BLAS is quicker than our own loops for a matrix in cache, for many vectors, and for vectors too long for cache.
+_SMALL, _MOST_PACKS, _MOST_PACKED = 60_000, 4, 50_000
 
 
 class Dense:
@@ -33,17 +36,38 @@ class Dense:
         return Dense.of(self.matrix[:, columns])
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
-        shares = parallel.shares(self.n, self.stored * len(coefs) / 8)
-        if len(shares) == 1:
+        if self.stored < _SMALL:
             return coefs @ self.matrix.T
         out = np.empty((len(coefs), self.n))
-        parallel.map_over(lambda rows: np.matmul(coefs, self.matrix[rows].T, out=out[:, rows]), shares)
+        self._multiply(coefs, False, out, 0)
         return out
 
     def tdot(self, values: np.ndarray, out: np.ndarray, first: int) -> None:
-        out = out[:, first : first + self.p]
-        shares = parallel.shares(self.p, self.stored * max(len(values), 4) / 8)
-        parallel.map_over(lambda part: np.matmul(values, self.matrix[:, part], out=out[:, part]), shares)
+        if self.stored < _SMALL:
+            np.matmul(values, self.matrix, out=out[:, first : first + self.p])
+        else:
+            self._multiply(values, True, out, first)
+
+    def _multiply(self, vectors: np.ndarray, transposed: bool, out: np.ndarray, first: int) -> None:
+        """Write the products with X, or with Xᵀ, to out[:, first:]. Threads share the outputs."""
+        matrix, vectors = self.matrix if transposed else self.matrix.T, np.ascontiguousarray(vectors)
+        (inner, outer), packs = matrix.shape, -(-len(vectors) // lanes.WIDTH)
+        along_rows = transposed == self.by_column  # each output is a sum along one row of `base`
+
+        def multiply(part: slice) -> None:
+            if len(vectors) == 1 or packs > _MOST_PACKS or inner * packs > _MOST_PACKED:
+                np.matmul(vectors, matrix[:, part], out=out[:, first + part.start : first + part.stop])
+                return
+            rows, columns = ((0, inner), (part.start, part.stop))[:: 1 if transposed else -1]
+            rows = (self.first_row + rows[0], self.first_row + rows[1])
+            ranges = np.array([*columns, *rows] if self.by_column else [*rows, *columns])
+            if along_rows:
+                kernel, work = skinny.dot_rows, packs * inner + lanes.WIDTH
+            else:
+                kernel, work = skinny.mix_rows, packs * (skinny.TILE + -(-inner // 8) * 8)
+            kernel(self.base, ranges, vectors, lanes.zeros(work), out, first + part.start)
+
+        parallel.map_over(multiply, parallel.shares(outer, self.stored * packs))
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Deviations from a row of the data are exactly zero for a constant, and small for a large mean.

@@ -1,4 +1,7 @@
-"""The penalty on one block of coordinates: its norm, proximal map and optimality condition."""
+"""The penalty on blocks of coordinates: its norms, proximal map and optimality conditions.
+
+Loops run over coordinates, which vectorises; only `block_sums` and `shrink` know of blocks.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,57 +10,87 @@ from shrinkpath.kernels.compile import Ints, Vector, helper
 
 
 class Blocks(NamedTuple):
-    """λ Σ_b (l1_b ‖θ_b‖ + l2_b ‖θ_b‖² / 2) within bounds. For the lasso each block is one coordinate."""
+    """λ Σ_b (l1_b ‖θ_b‖ + l2_b ‖θ_b‖² / 2) within bounds. For the lasso each block is one coordinate.
+
+    Kernels take `l1` and `l2` repeated for each coordinate.
+    """
 
     starts: Ints  # block b holds the coordinates starts[b]:starts[b + 1]
-    l1: Vector  # by block
-    l2: Vector  # by block
+    l1: Vector
+    l2: Vector
     lower: Vector  # by coordinate, at most 0
     upper: Vector  # by coordinate, at least 0
 
 
 @helper
-def norm(theta: Vector, first: int, stop: int) -> float:
-    if stop - first == 1:
-        return abs(theta[first])
-    squares = 0.0
-    for c in range(first, stop):
-        squares += theta[c] * theta[c]
-    return math.sqrt(squares)
+def block_sums(starts: Ints, x: Vector, y: Vector, out: Vector) -> None:
+    """For each coordinate, x·y over its block."""
+    if starts.size > out.size:
+        for c in range(out.size):
+            out[c] = x[c] * y[c]
+        return
+    total, b = 0.0, 1
+    for c in range(out.size):
+        total += x[c] * y[c]
+        out[c] = total
+        if c + 1 == starts[b]:
+            total, b = 0.0, b + 1
+    b = starts.size - 1
+    for c in range(out.size - 1, -1, -1):
+        if c + 1 == starts[b]:
+            total, b = out[c], b - 1
+        out[c] = total
 
 
 @helper
-def violation(penalty: Blocks, b: int, lam: float, theta: Vector, pull: Vector, residual: Vector) -> float:
-    """The distance from `pull`, the negative gradient, to the subdifferential. Writes it as a vector too."""
-    first, stop = penalty.starts[b], penalty.starts[b + 1]
-    size, l1 = norm(theta, first, stop), lam * penalty.l1[b]
-    shrink = lam * penalty.l2[b] + (l1 / size if size > 0.0 else 0.0)
-    for c in range(first, stop):
-        left = pull[c] - shrink * theta[c]
-        held = theta[c] >= penalty.upper[c] if left > 0.0 else theta[c] <= penalty.lower[c]
-        residual[c] = 0.0 if held and left == left else left
-    distance = norm(residual, first, stop)
-    if size > 0.0 or distance != distance:
-        return distance
-    share = 1.0 - l1 / distance if distance > l1 else 0.0
-    for c in range(first, stop):
+def block_norms(starts: Ints, x: Vector, out: Vector) -> None:
+    """For each coordinate, the norm of its block."""
+    if starts.size > out.size:
+        for c in range(out.size):
+            out[c] = abs(x[c])
+        return
+    block_sums(starts, x, x, out)
+    for c in range(out.size):
+        out[c] = math.sqrt(out[c])
+
+
+@helper
+def violations(
+    penalty: Blocks, lam: float, theta: Vector, pull: Vector, sizes: Vector, residual: Vector, distance: Vector
+) -> None:
+    """By coordinate: its block's norm, and the vector and distance from the subdifferential to `pull`.
+
+    `pull` is the negative gradient.
+    """
+    starts, l1, l2, lower, upper = penalty
+    block_norms(starts, theta, sizes)
+    for c in range(theta.size):
+        value = theta[c]
+        left = pull[c] - lam * (l2[c] * value + l1[c] * (value / max(sizes[c], 1e-300)))
+        held = ((left > 0.0) & (value >= upper[c])) | ((left < 0.0) & (value <= lower[c]))
+        residual[c] = 0.0 if held else left
+    block_norms(starts, residual, distance)
+    for c in range(theta.size):
+        allowed = lam * l1[c] if sizes[c] == 0.0 else 0.0
+        share = 0.0 if distance[c] <= allowed else 1.0 - allowed / distance[c]
         residual[c] *= share
-    return share * distance
+        distance[c] *= share
 
 
 @helper
-def shrink(penalty: Blocks, b: int, lam: float, curvature: float, z: Vector) -> None:
-    """Replace block b of z by the minimiser of curvature ‖θ‖²/2 − z·θ + penalty.
+def shrink(penalty: Blocks, first: int, stop: int, lam: float, curvature: float, z: Vector) -> None:
+    """Replace one block of z by the minimiser of curvature ‖θ‖²/2 − z·θ + penalty.
 
     The minimiser is clip(s z) for one number s, which has a closed form unless a bound cuts a group.
     """
-    first, stop = penalty.starts[b], penalty.starts[b + 1]
-    lower, upper, l1 = penalty.lower, penalty.upper, lam * penalty.l1[b]
-    curvature += lam * penalty.l2[b]
+    lower, upper, l1 = penalty.lower, penalty.upper, lam * penalty.l1[first]
+    curvature += lam * penalty.l2[first]
+    squares = 0.0
     for c in range(first, stop):
         if (upper[c] if z[c] > 0.0 else lower[c]) == 0.0:
             z[c] = 0.0
-    size = norm(z, first, stop)
+        squares += z[c] * z[c]
+    size = math.sqrt(squares)
     s = (1.0 - l1 / size) / curvature if size > l1 and curvature > 0.0 else 0.0
     cut = False
     for c in range(first, stop):

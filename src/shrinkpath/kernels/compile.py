@@ -26,18 +26,23 @@ InInts = Annotated[np.ndarray, types.Array(types.int64, 1, "C", readonly=True)]
 InIndices = Annotated[np.ndarray, types.Array(types.uint32, 1, "C", readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+
+
+def _options(function: Callable[..., Any]) -> dict[str, Any]:
+    return {
+        "nogil": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+        "fastmath": {"reassoc", "contract", "nsz"},
+        # Counting references to arrays costs far more than a short loop, and only their maker needs to.
+        "_nrt": not {"empty", "zeros", "arange"}.isdisjoint(function.__code__.co_names),
+    }
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that only kernels call."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+    """Compile a function that only kernels call. It may return views of its arguments only to a kernel that makes no arrays."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, **_options(function)}
     return numba.njit(function, **options)
 
 
@@ -49,7 +54,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         signature = tuple(_argument_types(function))
         # Numba's cache watches only a kernel's own file; this name makes it watch the helpers' too.
         function.__qualname__ = f"{function.__name__}_{_source_digest()}"
-        jit = functools.partial(numba.njit, signature, **_OPTIONS)
+        jit = functools.partial(numba.njit, signature, **_options(function))
         try:
             return jit(cache=True)(function)
         except (RuntimeError, OSError):  # nowhere to write

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, norm, violation
+from shrinkpath.kernels.blocks import Blocks, violations
 from shrinkpath.kernels.compile import InInts, InMatrix, Ints, InVector, Matrix, Stack, Vector, helper, kernel
-from shrinkpath.kernels.vectors import add_multiple, copy, dot
+from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
 
 MEMORY = 6
 
@@ -27,28 +27,24 @@ class Search(NamedTuple):
 
 
 @helper
-def _judge(
-    penalty: Blocks, lam: float, theta: Vector, gradient: InVector, pull: Vector, residual: Vector
-) -> tuple[float, float]:
-    """The worst violation and the penalty's value."""
+def _judge(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: Matrix) -> tuple[float, float]:
+    """The worst violation and the penalty's value. Leaves the residual in the first of four rows of `work`."""
+    pull, sizes, l1, l2 = work[1], work[2], penalty.l1, penalty.l2
     for c in range(pull.size):
         pull[c] = -gradient[c]
-    worst, value = 0.0, 0.0
-    for b in range(penalty.l1.size):
-        distance = violation(penalty, b, lam, theta, pull, residual)
-        if not distance <= worst:
-            worst = distance if distance == distance else np.inf
-        size = norm(theta, penalty.starts[b], penalty.starts[b + 1])
-        value += size * (penalty.l1[b] + penalty.l2[b] * size / 2)
-    return worst, lam * value
+    violations(penalty, lam, theta, pull, sizes, work[0], work[3])
+    worst, value = largest(work[3]), 0.0
+    for c in range(pull.size):
+        value += theta[c] * (l1[c] * (theta[c] / max(sizes[c], 1e-300)) + l2[c] * theta[c] / 2)
+    return worst if worst == worst else np.inf, lam * value
 
 
 @kernel
-def judge(penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: InMatrix, worst: Vector, value: Vector) -> None:
+def judge(penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, worst: Vector, value: Vector) -> None:
     """Write each point's worst violation of the optimality conditions, and its penalty."""
-    work = np.empty((2, theta.shape[1]))
+    work = np.empty((4, theta.shape[1]))
     for lane in range(lambdas.size):
-        worst[lane], value[lane] = _judge(penalty, lambdas[lane], theta[lane], gradient[lane], work[0], work[1])
+        worst[lane], value[lane] = _judge(penalty, lambdas[lane], theta[lane], gradient[lane], work)
 
 
 @kernel
@@ -80,11 +76,10 @@ def advance(
     gradient: Matrix,
 ) -> None:
     """Accept or reject each trial point, and overwrite it and its gradient with the next model's centre."""
-    work = np.empty((2, trial.shape[1]))
-    pull, residual = work[0], work[1]
+    work, all_shares = np.empty((4, trial.shape[1])), np.empty(MEMORY)
     for k in range(lanes.size):
         lane, center, slope = lanes[k], trial[k], gradient[k]
-        worst, value = _judge(penalty, lambdas[lane], center, slope, pull, residual)
+        worst, value = _judge(penalty, lambdas[lane], center, slope, work)
         solved = worst <= targets[lane] and loss[k] < np.inf
         if solved or (loss[k] + value <= search.objective[lane] + slack and worst < np.inf):
             search.loss[lane], search.objective[lane], search.worst[lane] = loss[k], loss[k] + value, worst
@@ -97,9 +92,10 @@ def advance(
             search.accepted[lane] += 1
             copy(center, search.past_theta[lane, place])
             copy(slope, search.past_gradient[lane, place])
-            copy(residual, search.past_residual[lane, place])
+            copy(work[0], search.past_residual[lane, place])
             if search.accepted[lane] > 1:
-                shares = _mixture(search.past_residual[lane], min(search.accepted[lane], MEMORY))
+                shares = all_shares[: min(search.accepted[lane], MEMORY)]
+                _mixture(search.past_residual[lane], shares)
                 for c in range(center.size):
                     center[c] = slope[c] = 0.0
                 for i in range(shares.size):
@@ -115,9 +111,10 @@ def advance(
 
 
 @helper
-def _mixture(residuals: Matrix, count: int) -> Vector:
-    """The weights, summing to 1, whose mixture of residuals is shortest."""
-    system, shares = np.empty((count, count)), np.empty(count)
+def _mixture(residuals: Matrix, shares: Vector) -> None:
+    """Write the weights, summing to 1, whose mixture of residuals is shortest."""
+    count = shares.size
+    system = np.empty((count, count))
     for i in range(count):
         shares[i] = 1.0
         for j in range(i + 1):
@@ -135,4 +132,3 @@ def _mixture(residuals: Matrix, count: int) -> Vector:
         total += shares[i]
     for i in range(count):
         shares[i] /= total
-    return shares

@@ -96,7 +96,7 @@ def _shrink_group(penalty: Blocks, b: int, lambdas: Matrix, curvature: Matrix, g
     for lane in range(WIDTH):
         for c in range(first, stop):
             z[c] = group[c - first, lane]
-        shrink(penalty, b, lambdas[0, lane], curvature[b, lane], z)
+        shrink(penalty, first, stop, lambdas[0, lane], curvature[b, lane], z)
         for c in range(first, stop):
             group[c - first, lane] = z[c]
 
@@ -122,7 +122,7 @@ def sweep(
     for lane in range(WIDTH):
         momentum[lane], ages[lane], lowest[lane], caution[lane] = 0.0, 0.0, np.inf, 1.0
     group, z = np.empty((theta.shape[0], WIDTH)), np.empty(theta.shape[0])
-    order: Ints = np.arange(penalty.l1.size)
+    order: Ints = np.arange(penalty.starts.size - 1)
     lam, zero, state = load(lambdas, 0), splat(0.0), 1
     for count in range(1, most + 1):
         if count > ordered:
@@ -139,8 +139,8 @@ def sweep(
                     curvature * load(theta, c) - _gradient(data, rows, spans, model, fitted, c),
                 )
             if stop - first == 1:
-                value, l1 = load(group, 0), lam * splat(penalty.l1[b])
-                value = (value - larger(smaller(value, l1), zero - l1)) / (curvature + lam * splat(penalty.l2[b]))
+                value, l1 = load(group, 0), lam * splat(penalty.l1[first])
+                value = (value - larger(smaller(value, l1), zero - l1)) / (curvature + lam * splat(penalty.l2[first]))
                 store(group, 0, larger(smaller(value, splat(penalty.upper[first])), splat(penalty.lower[first])))
             else:
                 _shrink_group(penalty, b, lambdas, model.curvature, group, z)
@@ -150,7 +150,7 @@ def sweep(
                 if any_nonzero(change):
                     _move(data, rows, spans, model, fitted, c, change)
                     store(theta, c, value)
-                    force = change * (curvature + lam * splat(penalty.l2[b]))
+                    force = change * (curvature + lam * splat(penalty.l2[first]))
                     worst, energy = larger(worst, larger(force, zero - force)), energy + force * change
                     agreement = agreement + force * (value - load(before.theta, c))
         store(work, 4, worst)

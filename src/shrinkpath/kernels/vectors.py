@@ -27,12 +27,11 @@ def copy(x: Vector, out: Vector) -> None:
 
 @helper
 def largest(x: Vector) -> float:
-    """The largest absolute value."""
-    most = 0.0
+    """The largest absolute value, or NaN. Floats order as their bits do, and an integer maximum vectorises."""
+    most = 0
     for i in range(x.size):
-        if abs(x[i]) > most:
-            most = abs(x[i])
-    return most
+        most = max(most, np.float64(x[i]).view(np.int64) & 0x7FFF_FFFF_FFFF_FFFF)
+    return np.int64(most).view(np.float64)
 
 
 @helper

@@ -67,7 +67,7 @@ class GramModel:
         starts: np.ndarray,
     ) -> np.ndarray:
         out = np.empty((len(lambdas), self.penalty.size))
-        descent.minimize(self.gram, self.factor, self.penalty.blocks, lambdas, tolerances, centers, slopes, starts, out)
+        descent.minimize(self.gram, self.factor, self.penalty.flat, lambdas, tolerances, centers, slopes, starts, out)
         return out
 
 
@@ -172,7 +172,7 @@ class SweepModel:
         start = centers[:, self.moving]
         now, before = (sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2))
         count = sweeps.sweep(
-            *matrix, model, penalty.blocks, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
+            *matrix, model, penalty.flat, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
         )
         COUNTS.append((count, self.design.stored))
         self.hit_limit |= count == _MOST_SWEEPS

@@ -152,7 +152,7 @@ class WorkingSet:
         for iteration in range(_CAREFUL_ITERATIONS if careful else _BATCH_ITERATIONS):
             parallel.checkpoint()
             losses, slopes = view.evaluate(trial)
-            search.advance(state, self.penalty.blocks, lambdas, targets, slack, lanes, trial, losses, slopes)
+            search.advance(state, self.penalty.flat, lambdas, targets, slack, lanes, trial, losses, slopes)
             unsolved = (worst > targets)[lanes]
             lanes = lanes[unsolved]
             if not len(lanes):
