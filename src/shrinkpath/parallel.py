@@ -102,7 +102,7 @@ def _default_count() -> int:
     with _limit.lock:
         if _limit.users == 0:
             counts = [library.num_threads for library in _blas().lib_controllers]
-            _blas_threads = min(counts, default=os.cpu_count() or 1)
+            _blas_threads = min(counts) if counts else os.cpu_count() or 1
         return _blas_threads
 
 

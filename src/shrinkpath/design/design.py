@@ -87,7 +87,9 @@ class Design:
         centers, scales = self.center.copy(), np.zeros(len(self.center))
         centers[order] += center
         scales[order], scales[-1] = scale, 1
-        return Design(self.blocks, np.concatenate([order, [self._ones]]) if ones else order, centers, scales)
+        design = Design(self.blocks, np.concatenate([order, [self._ones]]) if ones else order, centers, scales)
+        # Sparse columns can be left out for free, which spares every product a reordering.
+        return design._narrowed() if len(order) and all(isinstance(block, Sparse) for block in self.blocks) else design
 
     def rescaled(self, factors: np.ndarray) -> "Design":
         """Each stored column times its factor."""
@@ -114,9 +116,13 @@ class Design:
             if known is None or not known._plain:
                 return Design.plain(chosen.dense().T)
             return Design.plain(np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T)
-        pieces = chosen._pieces
+        return chosen._narrowed()
+
+    def _narrowed(self) -> "Design":
+        """The same matrix, from blocks that hold nothing else."""
+        pieces = self._pieces
         positions = np.concatenate([piece.positions for piece in pieces])
-        order = np.full(chosen.p, len(positions))
+        order = np.full(self.p, len(positions))
         order[positions] = np.arange(len(positions))
         center = np.concatenate([*(piece.center for piece in pieces), [-1]])
         scale = np.concatenate([*(piece.scale for piece in pieces), [1]])
@@ -144,7 +150,7 @@ class Design:
             return out
         out[:, -1] = 0
         standardize_products(out, values.sum(axis=1), self.center, self.scale)
-        return np.ascontiguousarray(out[:, self._pick])
+        return np.ascontiguousarray(out[:, self._pick]) if isinstance(self._pick, slice) else out.take(self._pick, axis=1)
 
     def dense(self) -> np.ndarray:
         """The matrix, one column a row. Do not write to it."""

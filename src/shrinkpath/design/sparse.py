@@ -31,6 +31,10 @@ class Sparse:
         indices = np.tile(np.arange(n, dtype=np.uint32), p)
         return cls(matrix.ravel(order="F"), indices, Spans(pointers[:-1], pointers[1:], 0), n)
 
+    def packed(self) -> "Sparse":
+        """A copy whose columns lie one after another in memory."""
+        return Sparse.of(self.to_scipy())
+
     def with_empty_column(self) -> "Sparse":
         starts, stops, first_row = self.spans
         return Sparse(self.data, self.indices, Spans(np.append(starts, 0), np.append(stops, 0), first_row), self.n)

@@ -42,9 +42,9 @@ def extend(upper: Matrix, size: int, stop: int, floors: Vector) -> None:
 @helper
 def delete(upper: Matrix, size: int, position: int, carry: Vector) -> None:
     """Remove one column, and restore the triangle by Givens rotations. `carry` is scratch space."""
-    for r in range(position + 1):
-        copy(upper[r, position + 1 : size], carry[position + 1 : size])
-        copy(carry[position + 1 : size], upper[r, position : size - 1])
+    copy(upper[position, position + 1 : size], carry[position + 1 : size])
+    for r in range(position):
+        copy(upper[r, position + 1 : size], upper[r, position : size - 1])
     for r in range(position + 1, size):
         above, below, out = carry[r:size], upper[r, r:size], upper[r - 1, r - 1 : size - 1]
         length = math.hypot(above[0], below[0])

@@ -40,10 +40,15 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
     }
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
+def helper(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
     """Compile a function that only kernels call. It may return views of its arguments only to a kernel that makes no arrays."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, **_options(function)}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": inline, **_options(function)}
     return numba.njit(function, **options)
+
+
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper that does so little in a call that passing its arrays would cost more."""
+    return helper(function, inline=True)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:

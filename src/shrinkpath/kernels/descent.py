@@ -1,19 +1,32 @@
 """Covariance-update coordinate descent on a Gram matrix, finished by Newton steps on the active set."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkpath.kernels import free_set
 from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums, shrink, violations
-from shrinkpath.kernels.compile import InMatrix, InVector, Matrix, Vector, helper, kernel
+from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, Vector, helper, kernel
 from shrinkpath.kernels.free_set import Factor
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest, subtract_product
 
-# The first rounds drop every crossing coefficient at once, which is quick but may go uphill.
-BOLD_ROUNDS = 8
+# In the first rounds a sweep only admits blocks. Later ones update every violator, which always converges.
+QUICK_ROUNDS = 8
 MOST_ROUNDS = 300
 MOST_STALLS = 12
+
+
+class _Line(NamedTuple):
+    """A Newton step, by coordinate."""
+
+    move: Vector
+    image: Vector  # gram @ move
+    reach: Vector  # the length of step at which the coordinate stops
+    limit: Vector  # and its value there
+    squares: Vector  # of θ's block
+    spare: Vector
+    scratch: Vector
 
 
 @kernel
@@ -44,17 +57,17 @@ def minimize(
             for c in range(size):
                 pull[c], scratch[c] = -slopes[lane, c], theta[c] - centers[lane, c]
             subtract_product(gram, scratch, pull)
-        best, stalls = math.inf, 0
+        best, worst, stalls = math.inf, 0.0, 0
         for turn in range(MOST_ROUNDS):
-            bold = turn < BOLD_ROUNDS
+            # The active set moves first: many blocks that violate the new λ stop doing so once it has.
+            _newton(gram, factor, penalty, lam, max(tolerance / 2, 1e-14 * worst), theta, pull)
             violations(penalty, lam, theta, pull, sizes, scratch, distance)
             worst = largest(distance)
-            if turn > 0 and (not worst > tolerance or stalls > MOST_STALLS):
+            if not worst > tolerance or stalls > MOST_STALLS:
                 break
-            entered = _sweep(gram, penalty, lam, tolerance, bold, sizes, distance, theta, pull, scratch)
+            entered = _sweep(gram, penalty, lam, tolerance, turn < QUICK_ROUNDS, sizes, distance, theta, pull, scratch)
             stalls = 0 if entered or worst < 0.9 * best else stalls + 1
             best = worst if entered else min(best, worst)
-            _newton(gram, factor, penalty, lam, max(tolerance / 2, 1e-14 * worst), bold, theta, pull)
         copy(theta, out[lane])
 
 
@@ -64,14 +77,14 @@ def _sweep(
     penalty: Blocks,
     lam: float,
     tolerance: float,
-    bold: bool,
+    quick: bool,
     sizes: Vector,
     distance: Vector,
     theta: Vector,
     pull: Vector,
     z: Vector,
 ) -> bool:
-    """Update the violating blocks; if `bold`, only those that Newton steps cannot move. True if any such moved."""
+    """Update the violating blocks; if `quick`, only those that Newton steps cannot move. True if any such moved."""
     starts, entered = penalty.starts, False
     for b in range(starts.size - 1):
         first, stop = starts[b], starts[b + 1]
@@ -80,7 +93,7 @@ def _sweep(
         held = lam * penalty.l1[first] > 0.0 and sizes[first] == 0.0
         for c in range(first, stop):
             held |= theta[c] <= penalty.lower[c] or theta[c] >= penalty.upper[c]
-        if bold and not held:
+        if quick and not held:
             continue
         curvature = 0.0  # Gershgorin's bound: the diagonal itself for a single coordinate
         for c in range(first, stop):
@@ -103,58 +116,59 @@ def _sweep(
 
 @helper
 def _newton(
-    gram: Matrix,
-    factor: Factor,
-    penalty: Blocks,
-    lam: float,
-    tolerance: float,
-    bold: bool,
-    theta: Vector,
-    pull: Vector,
+    gram: Matrix, factor: Factor, penalty: Blocks, lam: float, tolerance: float, theta: Vector, pull: Vector
 ) -> None:
-    """Solve for the free coordinates. One that would cross zero or a bound stops there and leaves."""
-    size, order = theta.size, factor.order
-    work, curvature, free = np.empty((11, size)), np.empty((2, size)), np.empty(size, np.bool_)
-    origin, local, move, reach, limit = work[0], work[1], work[2], work[3], work[4]
+    """Solve for the free coordinates. Those that would cross zero or a bound stop there and leave."""
+    size, order, grouped = theta.size, factor.order, penalty.starts.size <= theta.size
+    work, curvature = np.empty((13, size)), np.empty((2, size))
+    free, stopped = np.empty(size, np.bool_), np.empty(size, np.int64)
+    origin, local = work[0], work[1]
+    line = _Line(work[2], work[3], work[4], work[5], work[6], work[7], work[8])
     copy(theta, origin)
     copy(pull, local)  # kept up to date on the free coordinates only
     for _ in range(size + 1):
-        _linearize(penalty, lam, theta, local, free, curvature, move)
+        _linearize(penalty, lam, theta, local, free, curvature, line.move)
         count = free_set.update(factor, gram, free, curvature)
         if count == 0:
             break
-        residual, step, image = work[5, :count], work[6, :count], work[7, :count]
+        residual, step, image = work[9, :count], work[10, :count], work[11, :count]
         for i in range(count):
-            image[i] = residual[i] = move[order[i]]
-        free_set.solve(factor, curvature, tolerance, residual, step)
+            image[i] = residual[i] = line.move[order[i]]
+        # A group's curvature holds only nearby, so more accuracy would be wasted.
+        free_set.solve(factor, curvature, max(tolerance, 0.02 * largest(residual) * grouped), residual, step)
         add_multiple(-1.0, residual, image)
-        free_set.add_curvature(factor, curvature, -1.0, step, image)  # now gram @ step
-
+        free_set.add_curvature(factor, curvature, -1.0, step, image)
         for c in range(size):
-            move[c] = 0.0
-        descent = 0.0
+            line.move[c] = line.image[c] = 0.0
         for i in range(count):
-            move[order[i]] = step[i]
-            descent += local[order[i]] * step[i]
-        length = _first_obstacle(penalty, lam, theta, move, bold, reach, limit, work[8:])
-        if bold and largest(step) <= 2 * largest(theta):
-            length = 1.0
-        elif penalty.starts.size <= size:
-            length = _backtrack(penalty, lam, descent, dot(step, image), length, work[8:])
-        for i in range(count):
-            theta[order[i]] += length * step[i]
-            local[order[i]] -= length * image[i]
-        stopped = False
-        for i in range(count):
-            c = order[i]
-            if reach[c] <= length:
-                add_multiple(theta[c] - limit[c], gram[c], local)
-                theta[c], stopped = limit[c], True
-        if not stopped:
+            line.move[order[i]], line.image[order[i]] = step[i], image[i]
+
+        # Dropping many at once saves solves, if it does better than stopping at the first obstacle.
+        length = safe = _first_obstacle(penalty, lam, theta, line)
+        if safe < 1.0 or grouped:
+            best = _change(gram, penalty, lam, theta, local, line, safe, stopped, work[12])
+            for bolder in (1.0, 0.5, 0.25, 0.1):
+                if bolder > safe and _change(gram, penalty, lam, theta, local, line, bolder, stopped, work[12]) < min(best, 0):
+                    length, best = bolder, -1.0
+                    break
+            while grouped and best > 0.0 and length > 1e-12 * safe:  # a group's norm is not quadratic
+                length /= 2
+                best = _change(gram, penalty, lam, theta, local, line, length, stopped, work[12])
+        add_multiple(length, line.move, theta)
+        add_multiple(-length, line.image, local)
+        if length < safe or safe == 1.0:
             break
+        for c in range(size):
+            if line.reach[c] <= length:
+                add_multiple(theta[c] - line.limit[c], gram[c], local)
+                theta[c] = line.limit[c]
     for c in range(size):
-        move[c] = theta[c] - origin[c]
-    subtract_product(gram, move, pull)
+        origin[c] = theta[c] - origin[c]
+    if 2 * count <= size:
+        subtract_product(gram, origin, pull)
+        return
+    for c in range(size):  # with most coordinates free, the others' rows are the fewer to read
+        pull[c] = local[c] if free[c] else pull[c] - dot(origin, gram[c])
 
 
 @helper
@@ -177,44 +191,47 @@ def _linearize(
 
 
 @helper
-def _first_obstacle(
-    penalty: Blocks, lam: float, theta: Vector, move: Vector, bold: bool, reach: Vector, limit: Vector, work: Matrix
-) -> float:
-    """The step length, at most 1, at which the first coordinate stops; also each one's length and value."""
+def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, line: _Line) -> float:
+    """Fill in where each coordinate stops, and return the length of step, at most 1, at which the first does."""
     starts, l1, _, lower, upper = penalty
-    outward, squares, speed = work[0], work[1], work[2]
+    move, _, reach, limit, squares, outward, _ = line
     block_sums(starts, theta, move, outward)
     block_sums(starts, theta, theta, squares)
-    block_sums(starts, move, move, speed)
     first_stop = 1.0
     for c in range(theta.size):
         end, reach[c] = theta[c] + move[c], math.inf
-        if (end >= upper[c]) | (end <= lower[c]) and move[c] != 0.0:
+        if (end > upper[c]) | (end < lower[c]):
             limit[c] = upper[c] if move[c] > 0.0 else lower[c]
-            reach[c] = (limit[c] - theta[c]) / move[c]
+            reach[c] = min((limit[c] - theta[c]) / move[c], 1 - 1e-16)
             first_stop = min(first_stop, reach[c])
-        if squares[c] + outward[c] < 0.0 and lam * l1[c] > 0.0:
-            # A group passes beside zero. Unless it comes very near, zeroing it is a guess for bold rounds only.
-            if not bold and outward[c] * outward[c] < 0.9999 * squares[c] * speed[c]:
-                first_stop = min(first_stop, -outward[c] / speed[c])
-            elif -squares[c] / outward[c] <= reach[c]:
-                limit[c], reach[c] = 0.0, -squares[c] / outward[c]
-                first_stop = min(first_stop, reach[c])
+        # A group passes beside zero, not through it; it stops where it has no length left along θ.
+        if squares[c] + outward[c] < 0.0 and lam * l1[c] > 0.0 and -squares[c] / outward[c] <= reach[c]:
+            limit[c], reach[c] = 0.0, -squares[c] / outward[c]
+            first_stop = min(first_stop, reach[c])
     return first_stop
 
 
 @helper
-def _backtrack(penalty: Blocks, lam: float, descent: float, bend: float, length: float, work: Matrix) -> float:
-    """Halve the step until the objective falls: a group's norm is not quadratic. `work` is `_first_obstacle`'s."""
-    outward, squares, speed = work[0], work[1], work[2]
-    for _ in range(40):
-        change = length * (length * bend / 2 - descent)
-        for c in penalty.starts[:-1]:
-            growth = length * (2 * outward[c] + length * speed[c])
-            if growth != 0.0:
-                sizes = math.sqrt(squares[c]) + math.sqrt(abs(squares[c] + growth))
-                change += lam * growth * (penalty.l1[c] / sizes + penalty.l2[c] / 2)
-        if change <= 0.0:
-            break
-        length /= 2
-    return length
+def _change(
+    gram: Matrix, penalty: Blocks, lam: float, theta: Vector, pull: Vector, line: _Line, length: float, stopped: Ints, shift: Vector
+) -> float:
+    """The change in the objective from a step of this length, with the coordinates that stop held back."""
+    starts, l1, l2, _, _ = penalty
+    move, image, reach, limit, squares, growth, scratch = line
+    change, count = length * length * dot(move, image) / 2, 0
+    for c in range(theta.size):
+        shift[c] = limit[c] - theta[c] if reach[c] <= length else length * move[c]
+        scratch[c] = 2 * theta[c] + shift[c]
+    block_sums(starts, shift, scratch, growth)
+    for c in range(theta.size):
+        sizes = math.sqrt(squares[c]) + math.sqrt(abs(squares[c] + growth[c]))
+        change += shift[c] * (lam * scratch[c] * (l1[c] / max(sizes, 1e-300) + l2[c] / 2) - pull[c])
+    for c in range(theta.size):
+        if reach[c] <= length:
+            held = shift[c] = shift[c] - length * move[c]
+            change += held * (length * image[c] + held * gram[c, c] / 2)
+            for k in stopped[:count]:
+                change += held * gram[c, k] * shift[k]
+            stopped[count] = c
+            count += 1
+    return change

@@ -18,10 +18,10 @@ Lanes = Any  # a vector value; it has no counterpart in Python
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-def zeros(rows: int) -> np.ndarray:
-    """A (rows, WIDTH) array whose rows each fill one cache line."""
-    buffer = np.zeros((rows + 1) * WIDTH)
-    skip = -buffer.ctypes.data % 64 // 8
+def zeros(rows: int, dtype: type = np.float64) -> np.ndarray:
+    """A (rows, WIDTH) array whose rows do not straddle cache lines."""
+    buffer: np.ndarray = np.zeros((rows + 2) * WIDTH, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
@@ -40,18 +40,22 @@ intrinsic: Callable[..., Any] = extending.intrinsic
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def _stored(context: Any, signature: Any) -> Any:
+    return ir.VectorType(context.get_data_type(signature.args[0].dtype), WIDTH)
+
+
 def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     row = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+    return builder.gep(builder.bitcast(data, _stored(context, signature).as_pointer()), [row])
 
 
 @intrinsic
 def load(typing_context: Any, array: Any, row: Any) -> Any:
-    """One row of a C-ordered (rows, WIDTH) array."""
+    """One row of a C-ordered (rows, WIDTH) array of float64 or float32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row_address(context, builder, signature, values), align=8)
+        return builder.fpext(builder.load(_row_address(context, builder, signature, values), align=4), _VECTOR)
 
     return _LANES(array, row), generate
 
@@ -59,7 +63,8 @@ def load(typing_context: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def store(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _row_address(context, builder, signature, values), align=8)
+        stored = builder.fptrunc(values[2], _stored(context, signature))
+        builder.store(stored, _row_address(context, builder, signature, values), align=4)
 
     return types.void(array, row, _LANES), generate
 

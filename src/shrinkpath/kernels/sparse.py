@@ -12,8 +12,7 @@ from shrinkpath.kernels.compile import (
     InVector,
     Matrix,
     Vector,
-    helper,
-    kernel,
+    inlined, kernel,
 )
 from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, splat, store
 
@@ -26,7 +25,7 @@ class Spans(NamedTuple):
     first_row: int
 
 
-@helper
+@inlined
 def entries(spans: Spans, j: int) -> range:
     return range(np.uint64(spans.starts[j]), np.uint64(spans.stops[j]))
 

@@ -1,7 +1,8 @@
 """Residual-update coordinate descent with momentum, for active sets too large for a Gram matrix.
 
 Arrays with WIDTH columns hold one λ in each. Columns are centred implicitly, so the intercept is
-always at its optimum.
+always at its optimum. The loop is bound by the cache, so what it reads most is stored in float32; that
+holds only changes from the centre, where the caller's gradient is exact.
 """
 
 from typing import NamedTuple
@@ -9,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels.blocks import Blocks, shrink
-from shrinkpath.kernels.compile import InIndices, Ints, InVector, Matrix, Vector, helper, kernel
+from shrinkpath.kernels.compile import InIndices, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
 from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, smaller, splat, store
 from shrinkpath.kernels.sparse import Spans, entries
 
 # A fixed order reads memory best, but crawls on correlated columns. A random one does not.
-ORDERED_SWEEPS = 40
+ORDERED_SWEEPS = 100
 
 
 class Quadratic(NamedTuple):
@@ -23,16 +24,17 @@ class Quadratic(NamedTuple):
     n: int
     scale: Vector  # by coordinate
     output: Ints  # the class or response of each coordinate
-    weights: Matrix  # by output and row; a single row if all are equal
+    weights: SingleMatrix  # by output and row; a single row if all are equal
     weight_sums: Matrix  # by output
-    mean: Matrix  # of each scaled column under the weights
-    curvature: Matrix  # by block: at least the largest eigenvalue of its Gram matrix
+    mean: SingleMatrix  # of each scaled column under the weights
+    curvature: SingleMatrix  # by block: at least the largest eigenvalue of its Gram matrix
     slope: Matrix
 
 
 class Iterate(NamedTuple):
     theta: Matrix
-    fitted: Matrix  # weights × X (θ − centre) by output and row, then its sum for each output
+    fitted: SingleMatrix  # weights × X (θ − centre), by output and row
+    sums: Matrix  # of `fitted`, by output
 
 
 @kernel
@@ -47,30 +49,29 @@ def weighted_sums(data: InVector, rows: InIndices, spans: Spans, model: Quadrati
             linear, quadratic = linear + term, quadratic + term * x
         mean = linear * splat(1.0 if centred else 0.0) / load(model.weight_sums, model.output[c])
         store(model.mean, c, mean)
-        store(model.curvature, c, larger(quadratic - linear * mean, quadratic * splat(1e-12) + splat(1e-300)))
+        store(model.curvature, c, larger(quadratic - linear * mean, quadratic * splat(1e-12) + splat(1e-36)))
 
 
-@helper
-def _gradient(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int) -> Lanes:
+@inlined
+def _gradient(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, now: Iterate, c: int) -> Lanes:
     output, even, odd = model.output[c], splat(0.0), splat(0.0)
     base = output * model.n - spans.first_row
     for k in entries(spans, c):  # two sums, so that each addition need not wait for the last
-        even, odd = odd + splat(data[k]) * load(fitted, base + rows[k]), even
-    centring = load(model.mean, c) * load(fitted, model.weight_sums.shape[0] * model.n + output)
+        even, odd = odd + splat(data[k]) * load(now.fitted, base + rows[k]), even
+    centring = load(model.mean, c) * load(now.sums, output)
     return load(model.slope, c) + (even + odd) * splat(model.scale[c]) - centring
 
 
-@helper
+@inlined
 def _move(
-    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, fitted: Matrix, c: int, change: Lanes
+    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, now: Iterate, c: int, change: Lanes
 ) -> None:
     output, stride = model.output[c], min(model.weights.shape[0] - 1, 1)
     base, raw = output * model.n - spans.first_row, change * splat(model.scale[c])
     for k in entries(spans, c):
         i = base + rows[k]
-        store(fitted, i, load(fitted, i) + splat(data[k]) * raw * load(model.weights, i * stride))
-    i = model.weight_sums.shape[0] * model.n + output
-    store(fitted, i, load(fitted, i) + change * load(model.mean, c) * load(model.weight_sums, output))
+        store(now.fitted, i, load(now.fitted, i) + splat(data[k]) * raw * load(model.weights, i * stride))
+    store(now.sums, output, load(now.sums, output) + change * load(model.mean, c) * load(model.weight_sums, output))
 
 
 @helper
@@ -116,8 +117,8 @@ def sweep(
     before: Iterate,
 ) -> int:
     """Sweep until no step exceeds the tolerance, in random order after `ordered` sweeps. Returns their number."""
-    theta, fitted = now
-    work = np.empty((7, WIDTH))
+    theta = now.theta
+    work = np.empty((8, WIDTH))
     momentum, ages, lowest, caution = work[0], work[1], work[2], work[3]
     for lane in range(WIDTH):
         momentum[lane], ages[lane], lowest[lane], caution[lane] = 0.0, 0.0, np.inf, 1.0
@@ -128,7 +129,8 @@ def sweep(
         if count > ordered:
             state = _shuffle(order, state)
         _extrapolate(theta, before.theta, load(work, 0))
-        _extrapolate(fitted, before.fitted, load(work, 0))
+        _extrapolate(now.fitted, before.fitted, load(work, 0))
+        _extrapolate(now.sums, before.sums, load(work, 0))
         worst, agreement, energy = zero, zero, zero
         for b in order:
             first, stop, curvature = penalty.starts[b], penalty.starts[b + 1], load(model.curvature, b)
@@ -136,8 +138,7 @@ def sweep(
                 store(
                     group,
                     c - first,
-                    curvature * load(theta, c) - _gradient(data, rows, spans, model, fitted, c),
-                )
+                    curvature * load(theta, c) - _gradient(data, rows, spans, model, now, c))
             if stop - first == 1:
                 value, l1 = load(group, 0), lam * splat(penalty.l1[first])
                 value = (value - larger(smaller(value, l1), zero - l1)) / (curvature + lam * splat(penalty.l2[first]))
@@ -148,7 +149,7 @@ def sweep(
                 value = load(group, c - first)
                 change = value - load(theta, c)
                 if any_nonzero(change):
-                    _move(data, rows, spans, model, fitted, c, change)
+                    _move(data, rows, spans, model, now, c, change)
                     store(theta, c, value)
                     force = change * (curvature + lam * splat(penalty.l2[first]))
                     worst, energy = larger(worst, larger(force, zero - force)), energy + force * change
@@ -158,14 +159,16 @@ def sweep(
         store(work, 6, energy)
         solved = True
         for lane in range(WIDTH):
-            solved &= work[4, lane] <= tolerances[lane]
+            if count == 1:  # float32 can resolve no more than this in one call
+                work[7, lane] = max(tolerances[lane], 1e-5 * work[4, lane])
+            solved &= work[4, lane] <= work[7, lane]
             # Nesterov's schedule, restarted when a sweep pushes back. Momentum can make sweeps diverge,
             # so each sign of that weakens it for good, down to plain coordinate descent.
             diverging = work[6, lane] > 2 * lowest[lane]
             age = ages[lane] = ages[lane] + 1 if work[5, lane] > 0.0 and not diverging else 0.0
             lowest[lane] = work[6, lane] if diverging else min(lowest[lane], work[6, lane])
             caution[lane] *= 0.8 if diverging else 1.0
-            momentum[lane] = caution[lane] * max(min(age / (age + 3), 0.7), age / (age + 15))
+            momentum[lane] = caution[lane] * max(min(age / (age + 3), 0.7), age / (age + 8))
         if solved:
             return count
     return most

@@ -10,6 +10,7 @@ import pandas as pd
 
 from shrinkpath import parallel
 from shrinkpath.design import Design
+from shrinkpath.design.dense import Dense
 from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.outcome import Outcome
@@ -242,6 +243,7 @@ class MomentProblem(Problem):
     def __init__(self, gram: np.ndarray, products: np.ndarray, squares: float, n: int, rows: Problem | None) -> None:
         self.gram, self.products, self.squares, self.n, self.rows = gram, products.T.ravel(), squares, n, rows
         self.outputs, self.size, self.stored = len(products), products.size, gram.size
+        self.multiplier = Dense(gram, by_column=False)
 
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "MomentView":
         return MomentView(self, coordinates)
@@ -260,7 +262,7 @@ class MomentView(View):
             coefs = np.zeros((len(theta), problem.size))
             coefs[:, self.coordinates] = theta
         if problem.outputs == 1:
-            gradient = coefs @ problem.gram
+            gradient = problem.multiplier.dot(coefs)
         else:
             gradient = (problem.gram @ coefs.reshape(len(theta), -1, problem.outputs)).reshape(len(theta), -1)
         gradient -= problem.products

@@ -15,6 +15,7 @@ from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 
 _MOST_SWEEPS = 400
+_SHORT = 100  # entries in a column
 COUNTS: list = []
 
 
@@ -113,13 +114,19 @@ class SweepModel:
         self.outputs, self.n = problem.outputs, problem.n
         self.centred = intercept or not problem.family.has_intercept
         constant = (view.coordinates >= problem.size - self.outputs) & intercept
-        self.intercepts, self.moving = constant.nonzero()[0], (~constant).nonzero()[0]
-        self.penalty = penalty.restrict((~constant[penalty.blocks.starts[:-1]]).nonzero()[0])
-        columns = self.moving if self.outputs == 1 else view.column_of[self.moving]
+        self.intercepts, blocks = constant.nonzero()[0], (~constant[penalty.blocks.starts[:-1]]).nonzero()[0]
+        column_of = np.arange(penalty.size) if self.outputs == 1 else view.column_of
+        stored, center, scale = view.design.as_sparse()
+        # Columns of equal length come together, so that the processor foresees where each loop ends.
+        lengths = stored.counts[column_of[penalty.blocks.starts[blocks]]]
+        blocks = blocks[np.argsort(np.minimum(lengths, _SHORT).astype(np.uint8), kind="stable")]
+        self.moving, self.penalty = penalty.coordinates(blocks), penalty.restrict(blocks)
+        columns = column_of[self.moving]
+        self.columns, self.center, self.scale = stored.columns(columns), center[columns], scale[columns]
+        if self.columns.stored < _SHORT * len(columns):
+            self.columns = self.columns.packed()
         self.output = view.coordinates[self.moving] % self.outputs
         self.intercept_output = view.coordinates[self.intercepts] % self.outputs
-        self.design = view.design.select(columns)
-        self.columns, self.center, self.scale = self.design.as_sparse()
         # Columns that share many rows may be correlated.
         self.ordered = 0 if self.columns.stored > 0.02 * self.n * len(columns) else sweeps.ORDERED_SWEEPS
         self.hit_limit = False
@@ -146,10 +153,10 @@ class SweepModel:
         likelihood = self.view.problem.likelihood
         if not self.view.problem.quadratic:
             weights = self.view.row_curvature(self.view.predictor(centers))
-            return _in_lanes(weights.reshape(lanes.WIDTH, -1)), _in_lanes(weights.sum(axis=2) + 1e-300)
+            return _in_lanes(weights.reshape(lanes.WIDTH, -1), np.float32), _in_lanes(weights.sum(axis=2) + 1e-300)
         weights = likelihood.weights
         rows = weights[:1] if weights.min() == weights.max() else np.tile(weights, self.outputs)
-        return _in_lanes(rows[None]), _in_lanes(np.full((1, self.outputs), weights.sum()))
+        return _in_lanes(rows[None], np.float32), _in_lanes(np.full((1, self.outputs), weights.sum()))
 
     def _solve_pack(
         self, lambdas: np.ndarray, tolerances: np.ndarray, centers: np.ndarray, slopes: np.ndarray
@@ -157,7 +164,7 @@ class SweepModel:
         size, penalty = len(self.moving), self.penalty
         matrix = (self.columns.data, self.columns.indices, self.columns.spans)
         weights, totals = self._row_weights(centers)
-        mean, diagonal, slope = lanes.zeros(size), lanes.zeros(size), _in_lanes(slopes[:, self.moving])
+        mean, diagonal, slope = lanes.zeros(size, np.float32), lanes.zeros(size, np.float32), _in_lanes(slopes[:, self.moving])
         model = sweeps.Quadratic(self.n, self.scale, self.output, weights, totals, mean, diagonal, slope)
         sweeps.weighted_sums(*matrix, model, self.centred)
         level_slope = np.zeros((self.outputs, lanes.WIDTH))
@@ -167,14 +174,14 @@ class SweepModel:
         if penalty.grouped:
             # Columns of different outputs do not interact, and within an output the trace bounds the rest.
             bound = np.maximum.reduceat(diagonal, penalty.blocks.starts[:-1])
-            model = model._replace(curvature=bound * np.ceil(penalty.sizes / self.outputs)[:, None])
+            model = model._replace(curvature=bound * np.ceil(penalty.sizes / self.outputs, dtype=np.float32)[:, None])
 
         start = centers[:, self.moving]
-        now, before = (sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * (self.n + 1))) for _ in range(2))
+        now, before = (sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * self.n, np.float32), lanes.zeros(self.outputs)) for _ in range(2))
         count = sweeps.sweep(
             *matrix, model, penalty.flat, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
         )
-        COUNTS.append((count, self.design.stored))
+        COUNTS.append((count, self.columns.stored))
         self.hit_limit |= count == _MOST_SWEEPS
         out = centers.copy()
         out[:, self.moving] = now.theta.T
@@ -184,7 +191,7 @@ class SweepModel:
         return out
 
 
-def _in_lanes(values: np.ndarray) -> np.ndarray:
-    out = lanes.zeros(values.shape[1])
+def _in_lanes(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    out = lanes.zeros(values.shape[1], dtype)
     out[:] = values.T
     return out

@@ -123,7 +123,7 @@ class WorkingSet:
             return Attempt(
                 self.model.solve(lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta)
             )
-        first = np.maximum(targets / 3, 3e-3 * lambdas * (sweeping and not self.problem.quadratic))
+        first = np.maximum(targets / 2, 3e-3 * lambdas * (sweeping and not self.problem.quadratic))
         trial = self.model.solve(lambdas, first, centers, slopes, theta)
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
@@ -167,7 +167,7 @@ class WorkingSet:
                 self.sweeps_failed = True
                 break
             best = theta[lanes]
-            tolerances = np.maximum(targets[lanes] / 3, worst[lanes] * (0 if self.problem.quadratic else 0.02))
+            tolerances = np.maximum(targets[lanes] / 2, worst[lanes] * (0 if self.problem.quadratic else 0.02))
             trial = self.model.solve(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best)
             if steps.min() < 1:
                 step = steps[lanes, None]
