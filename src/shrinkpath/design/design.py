@@ -10,6 +10,7 @@ from shrinkpath import parallel
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.sparse import Sparse
 from shrinkpath.kernels.dense import standardize_products
+from shrinkpath.kernels.sparse import add_outer_products
 from shrinkpath.lazy import lazy
 
 Block = Dense | Sparse
@@ -28,6 +29,15 @@ class _Piece(NamedTuple):
     columns: np.ndarray  # in the block
     center: np.ndarray
     scale: np.ndarray
+
+
+class _ByRows:
+    """A sparse piece, scaled and stored by rows. Its centre is yet to be subtracted."""
+
+    def __init__(self, block: Sparse, piece: _Piece) -> None:
+        self.positions, self.center = piece.positions, piece.center * piece.scale
+        self.matrix = matrix = block.scaled(piece.columns, piece.scale).tocsr()
+        self.arrays = matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)
 
 
 class Design:
@@ -176,19 +186,19 @@ class Design:
     def cross(self, other: "Design", weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) Y, where X is this design."""
         out = np.empty((self.p, other.p))
-        mine, theirs = self._sparse_pieces, other._sparse_pieces
+        mine, theirs = self._by_rows, other._by_rows
         for part in self._dense_parts():
             out[part] = other.tdot(self.select(part).dense() * weights)
         for left in mine:
             if other is self:
                 for part in self._dense_parts():
-                    out[np.ix_(left.positions, part)] = out[np.ix_(part, left.positions)].T
+                    out[_grid(left.positions, part)] = out[_grid(part, left.positions)].T
             else:
                 for part in other._dense_parts():
                     products = self.tdot(other.select(part).dense() * weights)
-                    out[np.ix_(left.positions, part)] = products[:, left.positions].T
+                    out[_grid(left.positions, part)] = products[:, left.positions].T
             for right in theirs:
-                out[np.ix_(left.positions, right.positions)] = _sparse_cross(left, right, weights)
+                out[_grid(left.positions, right.positions)] = _sparse_cross(left, right, weights)
         return out
 
     def as_sparse(self) -> tuple[Sparse, np.ndarray, np.ndarray]:
@@ -221,15 +231,15 @@ class Design:
                 pieces.append(_Piece(block, positions, slots - start, self.center[slots], self.scale[slots]))
         return pieces
 
-    @property
-    def _sparse_pieces(self) -> list[_Piece]:
-        return [piece for piece in self._pieces if isinstance(piece.block, Sparse)]
+    @lazy
+    def _by_rows(self) -> list[_ByRows]:
+        return [_ByRows(piece.block, piece) for piece in self._pieces if isinstance(piece.block, Sparse)]
 
     def _dense_parts(self) -> list[np.ndarray]:
         """The positions of the dense columns, the ones among them, in parts small enough to copy."""
         dense = np.ones(self.p, bool)
-        for piece in self._sparse_pieces:
-            dense[piece.positions] = False
+        for piece in self._pieces:
+            dense[piece.positions] = isinstance(piece.block, Dense)
         positions = dense.nonzero()[0]
         parts = parallel.runs(len(positions), 1 + len(positions) * self.n // PIECE)
         return [positions[part] for part in parts if len(positions)]
@@ -247,12 +257,14 @@ class Design:
         return block, (columns, center, scale, len(positions) < self.p), places
 
 
-def _sparse_cross(left: _Piece, right: _Piece, weights: np.ndarray) -> np.ndarray:
-    assert isinstance(left.block, Sparse) and isinstance(right.block, Sparse)
-    x, y = left.block.scaled(left.columns, left.scale), right.block.scaled(right.columns, right.scale)
-    x_center, y_center = left.center * left.scale, right.center * right.scale
-    x_sums, y_sums = weights @ x, weights @ y
-    y.data *= weights[y.indices]
-    out = (x.T @ y).toarray()
-    out -= np.stack([x_center, x_sums - weights.sum() * x_center], axis=1) @ np.stack([y_sums, y_center])
+def _sparse_cross(left: _ByRows, right: _ByRows, weights: np.ndarray) -> np.ndarray:
+    x_sums, y_sums = weights @ left.matrix, weights @ right.matrix
+    out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])
+    add_outer_products(*left.arrays, *right.arrays, weights, out)
     return out
+
+
+def _grid(rows: np.ndarray, columns: np.ndarray) -> tuple:
+    """An index for these rows and columns, which increase. Slices are many times quicker, where they serve."""
+    runs = [slice(x[0], x[-1] + 1) if x[-1] - x[0] == len(x) - 1 else x for x in (rows, columns)]
+    return tuple(runs) if any(isinstance(run, slice) for run in runs) else np.ix_(rows, columns)

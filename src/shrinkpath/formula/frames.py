@@ -1,5 +1,6 @@
 """Data frames of any library as pandas, and their columns by name."""
 
+import copy
 import difflib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -47,13 +48,43 @@ def _to_pandas(series: nw.Series) -> Any:
     return series.to_numpy()
 
 
+class _Header:
+    """Column names as text, and their positions."""
+
+    def __init__(self, columns: pd.Index) -> None:
+        self.columns = columns
+        self.names: list[str] = list(map(str, columns.tolist()))
+        self.positions = dict(zip(self.names, range(len(self.names)), strict=True))
+        self._located: tuple[Sequence[str], np.ndarray] = ((), np.empty(0, np.intp))
+
+    def locate(self, names: Sequence[str]) -> np.ndarray:
+        known, positions = self._located
+        if names != known:
+            positions = np.fromiter(map(self.positions.__getitem__, names), np.intp, len(names))
+            self._located = copy.copy(names), positions
+        return positions
+
+
+_last_header = _Header(pd.Index([]))
+
+
+def _header_of(columns: pd.Index) -> _Header:
+    """Reading thousands of names costs more than predicting a row, so the last set is remembered."""
+    global _last_header
+    header = _last_header
+    # Labels such as 1, 1.0 and True are equal but differ as text.
+    if not (len(columns) > 500 and columns.inferred_type == "string" and columns.equals(header.columns)):
+        header = _last_header = _Header(columns)
+    return header
+
+
 class Table:
     """A frame whose columns go by their names as text and whose rows go by position."""
 
     def __init__(self, data: Any) -> None:
         self.frame = as_frame(data)
-        self.names: list[str] = list(map(str, self.frame.columns.tolist()))
-        self.positions = dict(zip(self.names, range(len(self.names)), strict=True))
+        self._header = _header_of(self.frame.columns)
+        self.names, self.positions = self._header.names, self._header.positions
         if len(self.positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise DataError(f"The data has duplicate column names: {some(repeated)}. Rename or drop them.")
@@ -64,7 +95,10 @@ class Table:
     @lazy
     def plain(self) -> np.ndarray:
         """Which columns are numbers or truth values by their dtype alone."""
-        return np.array([dtype.kind in "fiub" for dtype in self.frame.dtypes.tolist()], dtype=bool)
+        dtypes = self.frame.dtypes.tolist()
+        if dtypes and dtypes.count(dtypes[0]) == len(dtypes):
+            return np.full(len(dtypes), dtypes[0].kind in "fiub")
+        return np.array([dtype.kind in "fiub" for dtype in dtypes], dtype=bool)
 
     def position(self, name: str) -> int:
         if name not in self.positions:
@@ -90,7 +124,7 @@ class Table:
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """These columns as one contiguous float64 block, which is a view where the frame allows it."""
         try:
-            positions = np.fromiter(map(self.positions.__getitem__, names), np.intp, len(names))
+            positions = self._header.locate(names)
         except KeyError as error:
             raise self.no_column(error.args[0]) from None
         plain = self.plain[positions]

@@ -6,7 +6,8 @@ Loops run over coordinates, which vectorises; only `block_sums` and `shrink` kno
 import math
 from typing import NamedTuple
 
-from shrinkpath.kernels.compile import Ints, Vector, helper
+from shrinkpath.kernels.compile import Ints, Vector, helper, inlined
+from shrinkpath.kernels.lanes import Lanes, larger, smaller, splat
 
 
 class Blocks(NamedTuple):
@@ -75,6 +76,14 @@ def violations(
         share = 0.0 if distance[c] <= allowed else 1.0 - allowed / distance[c]
         residual[c] *= share
         distance[c] *= share
+
+
+@inlined
+def soft_threshold(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, z: Lanes) -> Lanes:
+    """`shrink` for a block of one coordinate, in lanes."""
+    l1 = lam * splat(penalty.l1[c])
+    value = (z - larger(smaller(z, l1), splat(0.0) - l1)) / (curvature + lam * splat(penalty.l2[c]))
+    return larger(smaller(value, splat(penalty.upper[c])), splat(penalty.lower[c]))
 
 
 @helper

@@ -38,7 +38,7 @@ def update(factor: Factor, gram: Matrix, free: np.ndarray, curvature: Matrix) ->
         c = order[i]
         # A group that has just entered is small, and its curvature changes fast.
         old, new = factor.curvature[0, c], curvature[0, c]
-        absent[c] = curvature[1, c] != 0.0 and max(old, new) > 2 * min(old, new) + 0.02 * gram[c, c]
+        absent[c] = curvature[1, c] != 0.0 and max(old, new) > 4 * min(old, new) + 0.02 * gram[c, c]
     for c in range(free.size):
         renewed[owner[c]] |= absent[c]
 

@@ -49,11 +49,14 @@ def follow(
         subtract_product(gram, move, drift)
 
         fall, column, place = lam * (1 - 1e-9), NO_COLUMN, -1
+        for j in range(theta.size):  # how far λ must fall for each pull to reach its threshold, from either side
+            rising, sinking = l1[j] + drift[j], l1[j] - drift[j]
+            up = max(lam * l1[j] - pull[j], 0.0) / rising if rising > _DEPENDENT * l1[j] else np.inf
+            down = max(lam * l1[j] + pull[j], 0.0) / sinking if sinking > _DEPENDENT * l1[j] else np.inf
+            scratch[j] = min(up, down) if sign[j] == 0.0 else np.inf
         for j in range(theta.size if size < len(upper) else 0):
-            for side in (1.0, -1.0):
-                gap, closing = lam * l1[j] - side * pull[j], l1[j] + side * drift[j]
-                if gap < fall * closing and closing > _DEPENDENT * l1[j] and sign[j] == 0.0:
-                    fall, column = max(gap, 0.0) / closing, j
+            if scratch[j] < fall:
+                fall, column = scratch[j], j
         for i in range(size):
             j = order[i]
             if sign[j] * move[j] < 0.0 and -theta[j] / move[j] < fall:

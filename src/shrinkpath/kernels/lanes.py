@@ -13,6 +13,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from shrinkpath.kernels.compile import InMatrix, Matrix, helper
+
 WIDTH = 8
 Lanes = Any  # a vector value; it has no counterpart in Python
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -81,12 +83,65 @@ def splat(typing_context: Any, number: Any) -> Any:
 
 
 @intrinsic
+def root(typing_context: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prototype = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.sqrt.v{WIDTH}f64"), values)
+
+    return _LANES(_LANES), generate
+
+
+@intrinsic
 def any_nonzero(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(_LANES), generate
+
+
+@intrinsic
+def turn(typing_context: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> Any:
+    """Transpose one WIDTH × WIDTH tile of float64. Each side is its first row and the distance to the next."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def addresses(side: int) -> list[Any]:
+            data = context.make_array(signature.args[side])(context, builder, values[side]).data
+            offsets = (builder.mul(values[side + 1], values[side + 1].type(k)) for k in range(WIDTH))
+            return [builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer()) for offset in offsets]
+
+        rows, half = [builder.load(address, align=8) for address in addresses(0)], WIDTH // 2
+        zips = [[start + k // 2 + WIDTH * (k % 2) for k in range(WIDTH)] for start in (0, half)]
+        masks = [ir.VectorType(cgutils.int32_t, WIDTH)(indices) for indices in zips]
+        for _ in range(3):  # three perfect shuffles of eight rows are a transposition
+            rows = [builder.shuffle_vector(rows[k], rows[k + half], mask) for k in range(half) for mask in masks]
+        for row, address in zip(rows, addresses(2), strict=True):
+            builder.store(row, address, align=8)
+
+    return types.void(source, types.intp, target, types.intp), generate
+
+
+@helper
+def pack(vectors: InMatrix, out: Matrix) -> None:
+    """Lay the first WIDTH vectors, or fewer, side by side in lanes."""
+    length = vectors.shape[1]
+    whole = length - length % WIDTH if len(vectors) >= WIDTH else 0
+    for i in range(0, whole, WIDTH):
+        turn(vectors[0, i:], length, out[i], WIDTH)
+    for lane in range(min(WIDTH, len(vectors))):
+        for i in range(whole, length):
+            out[i, lane] = vectors[lane, i]
+
+
+@helper
+def unpack(rows: Matrix, out: Matrix, place: int) -> None:
+    """The reverse: write the lanes to out[:WIDTH, place:]."""
+    whole = len(rows) - len(rows) % WIDTH if len(out) >= WIDTH else 0
+    for i in range(0, whole, WIDTH):
+        turn(rows[i], WIDTH, out[0, place + i :], out.shape[1])
+    for lane in range(min(WIDTH, len(out))):
+        for i in range(whole, len(rows)):
+            out[lane, place + i] = rows[i, lane]
 
 
 def _define(function: Any, emit: Any) -> None:

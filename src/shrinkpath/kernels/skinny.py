@@ -4,7 +4,7 @@ Both work on `base[rows, columns]`, where `part` holds the two ranges' starts an
 """
 
 from shrinkpath.kernels.compile import InInts, InMatrix, Matrix, helper, kernel
-from shrinkpath.kernels.lanes import WIDTH, load, splat, store
+from shrinkpath.kernels.lanes import WIDTH, load, pack, splat, store, unpack
 
 TILE = 512
 
@@ -29,10 +29,8 @@ def _eight_rows(base: InMatrix, row: int, stop: int, column: int) -> tuple:
 def _pack(vectors: InMatrix, out: Matrix) -> None:
     """Lay vectors out in lanes, one pack of WIDTH vectors after another."""
     length = len(out) // ((len(vectors) + WIDTH - 1) // WIDTH)
-    for k in range(len(vectors)):
-        vector, lanes = vectors[k], out[k // WIDTH * length :]
-        for i in range(vector.size):
-            lanes[i, k % WIDTH] = vector[i]
+    for first in range(0, len(vectors), WIDTH):
+        pack(vectors[first:], out[first // WIDTH * length :])
 
 
 @kernel
@@ -43,8 +41,8 @@ def dot_rows(base: InMatrix, part: InInts, vectors: InMatrix, work: Matrix, out:
     _pack(vectors, work[:-WIDTH])
     for row in range(part[0], part[1], 8):
         a, b, c, d, e, f, g, h = _eight_rows(base, row, part[1], part[2])
-        for pack in range(0, count, WIDTH):
-            lanes = work[pack // WIDTH * length :]
+        for first in range(0, count, WIDTH):
+            lanes = work[first // WIDTH * length :]
             s = t = u = v = w = x = y = z = splat(0.0)
             for i in range(length):
                 value = load(lanes, i)
@@ -52,10 +50,7 @@ def dot_rows(base: InMatrix, part: InInts, vectors: InMatrix, work: Matrix, out:
                 w, x, y, z = w + splat(e[i]) * value, x + splat(f[i]) * value, y + splat(g[i]) * value, z + splat(h[i]) * value
             for j, total in enumerate((s, t, u, v, w, x, y, z)):
                 store(sums, j, total)
-            for lane in range(min(WIDTH, count - pack)):
-                line = out[pack + lane, place + row - part[0] :]
-                for j in range(min(8, part[1] - row)):
-                    line[j] = sums[j, lane]
+            unpack(sums[: part[1] - row], out[first:], place + row - part[0])
 
 
 @kernel
@@ -71,14 +66,12 @@ def mix_rows(base: InMatrix, part: InInts, vectors: InMatrix, work: Matrix, out:
             store(sums, i, splat(0.0))
         for row in range(part[0], part[1], 8):
             a, b, c, d, e, f, g, h = _eight_rows(base, row, part[1], column)
-            for pack in range(packs):
-                lanes, own = sums[pack * TILE :], coefs[pack * len(coefs) // packs + row - part[0] :]
+            for k in range(packs):
+                lanes, own = sums[k * TILE :], coefs[k * len(coefs) // packs + row - part[0] :]
                 s, t, u, v = load(own, 0), load(own, 1), load(own, 2), load(own, 3)
                 w, x, y, z = load(own, 4), load(own, 5), load(own, 6), load(own, 7)
                 for i in range(length):
                     total = load(lanes, i) + splat(a[i]) * s + splat(b[i]) * t + splat(c[i]) * u + splat(d[i]) * v
                     store(lanes, i, total + splat(e[i]) * w + splat(f[i]) * x + splat(g[i]) * y + splat(h[i]) * z)
-        for k in range(count):
-            line, lanes = out[k, place + column - part[2] :], sums[k // WIDTH * TILE :]
-            for i in range(length):
-                line[i] = lanes[i, k % WIDTH]
+        for k in range(packs):
+            unpack(sums[k * TILE : k * TILE + length], out[k * WIDTH :], place + column - part[2])

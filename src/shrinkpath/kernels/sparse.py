@@ -14,7 +14,7 @@ from shrinkpath.kernels.compile import (
     Vector,
     inlined, kernel,
 )
-from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, splat, store
+from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, pack, splat, store, unpack
 
 
 class Spans(NamedTuple):
@@ -42,9 +42,7 @@ def product(data: InVector, rows: InIndices, spans: Spans, coefs: InMatrix, work
             for k in entries(spans, j):
                 i = rows[k] - spans.first_row
                 store(work, i, load(work, i) + splat(data[k]) * coef)
-    for lane in range(count):
-        for i in range(out.shape[1]):
-            out[lane, i] = work[i, lane]
+    unpack(work[:spare], out, 0)
 
 
 @kernel
@@ -52,10 +50,8 @@ def transposed_product(
     data: InVector, rows: InIndices, spans: Spans, values: InMatrix, work: Matrix, out: Matrix, first: int
 ) -> None:
     """out[:, first:] = values @ X for at most WIDTH rows of values. `work` has n + WIDTH rows."""
-    count, spare, columns = values.shape[0], values.shape[1], spans.starts.size
-    for lane in range(count):
-        for i in range(spare):
-            work[i, lane] = values[lane, i]
+    spare, columns = values.shape[1], spans.starts.size
+    pack(values, work)
     for group in range(0, columns, WIDTH):
         size = min(WIDTH, columns - group)
         for j in range(size):
@@ -63,9 +59,7 @@ def transposed_product(
             for k in entries(spans, group + j):
                 total = total + splat(data[k]) * load(work, rows[k] - spans.first_row)
             store(work, spare + j, total)
-        for lane in range(count):
-            for j in range(size):
-                out[lane, first + group + j] = work[spare + j, lane]
+        unpack(work[spare : spare + size], out, first + group)
 
 
 @kernel
@@ -107,3 +101,15 @@ def seek(rows: InIndices, starts: InInts, stops: InInts, row: int, out: Ints) ->
             else:
                 high = middle
         out[j] = low
+
+
+@kernel
+def add_outer_products(
+    left: InVector, left_columns: InIndices, left_rows: InInts, right: InVector, right_columns: InIndices, right_rows: InInts, weights: InVector, out: Matrix
+) -> None:
+    """out += Aᵀ diag(weights) B, for matrices stored by rows."""
+    for i in range(weights.size):
+        for a in range(np.uint64(left_rows[i]), np.uint64(left_rows[i + 1])):
+            line, factor = out[left_columns[a]], weights[i] * left[a]
+            for b in range(np.uint64(right_rows[i]), np.uint64(right_rows[i + 1])):
+                line[right_columns[b]] += factor * right[b]

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, shrink
+from shrinkpath.kernels.blocks import Blocks, shrink, soft_threshold
 from shrinkpath.kernels.compile import InIndices, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
-from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, smaller, splat, store
+from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, root, splat, store
 from shrinkpath.kernels.sparse import Spans, entries
 
 # A fixed order reads memory best, but crawls on correlated columns. A random one does not.
@@ -94,6 +94,17 @@ def _shuffle(order: Ints, state: int) -> int:
 @helper
 def _shrink_group(penalty: Blocks, b: int, lambdas: Matrix, curvature: Matrix, group: Matrix, z: Vector) -> None:
     first, stop = penalty.starts[b], penalty.starts[b + 1]
+    bounded, squares = False, splat(0.0)
+    for c in range(first, stop):
+        bounded |= penalty.lower[c] > -np.inf or penalty.upper[c] < np.inf
+        squares = squares + load(group, c - first) * load(group, c - first)
+    if not bounded:
+        lam, size = load(lambdas, 0), root(squares) + splat(1e-300)
+        kept = larger(size - lam * splat(penalty.l1[first]), splat(0.0)) / size
+        kept = kept / (load(curvature, b) + lam * splat(penalty.l2[first]))
+        for c in range(stop - first):
+            store(group, c, kept * load(group, c))
+        return
     for lane in range(WIDTH):
         for c in range(first, stop):
             z[c] = group[c - first, lane]
@@ -140,9 +151,7 @@ def sweep(
                     c - first,
                     curvature * load(theta, c) - _gradient(data, rows, spans, model, now, c))
             if stop - first == 1:
-                value, l1 = load(group, 0), lam * splat(penalty.l1[first])
-                value = (value - larger(smaller(value, l1), zero - l1)) / (curvature + lam * splat(penalty.l2[first]))
-                store(group, 0, larger(smaller(value, splat(penalty.upper[first])), splat(penalty.lower[first])))
+                store(group, 0, soft_threshold(penalty, first, lam, curvature, load(group, 0)))
             else:
                 _shrink_group(penalty, b, lambdas, model.curvature, group, z)
             for c in range(first, stop):

@@ -9,7 +9,7 @@ from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem
-from shrinkpath.solver.working_set import Attempt, Drafts, Point, WorkingSet
+from shrinkpath.solver.working_set import GRAM_CHOICE, Attempt, Drafts, Point, WorkingSet
 
 # The certificate divides by λ clipped to [SMALLEST_SCALE · g, g], where g is the null model's largest gradient.
 SMALLEST_SCALE = 1e-5
@@ -133,7 +133,7 @@ class _Descent:
         self.earlier: Point | None = None
         self.drafts: Drafts | None = None  # uncertified points for the next few λ
         self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, len(lambdas) > 8)
-        tall = problem.size <= min(max(problem.n / 2, 60), 40 * len(lambdas) + 120, 600)
+        tall = problem.size <= min(max(problem.n / 2, 60), 40 * len(lambdas) + 120, max(600, min(problem.n / 30, GRAM_CHOICE)))
         self.screens = isinstance(problem, RowProblem) and not tall and not penalty.is_ridge
         self.lambdas, self.wanted = lambdas, np.ones(len(lambdas), bool)
         if not penalty.is_ridge and (problem.quadratic or self.screens):

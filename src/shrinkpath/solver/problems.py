@@ -88,7 +88,7 @@ class RowProblem(Problem):
     def chunks(self) -> list[tuple[slice, "RowProblem"]]:
         count = self.n // max(CHUNK_ROWS // self.outputs, 1024) if self.family.by_rows else 1
         if count > 1:
-            count = min(count, self.stored // (16 * self.design.p + 1)) // 2 * 2
+            count = min(count, self.stored // (64 * self.design.p + 1)) // 2 * 2
         if count <= 1:
             return []
         return [
@@ -130,7 +130,7 @@ class RowView(View):
     def hessian_cost(self) -> float:  # type: ignore[override]
         size, n = len(self.coordinates), self.problem.n
         per_row = self.design.stored / n * self.outputs + 1
-        building = n * per_row * (per_row / 16 + 4 if per_row > size / 2 else 12 * per_row)
+        building = n * per_row * (per_row / 16 + 4 if per_row > size / 2 else 4 * per_row)
         return (building + size**3 / 10 + 1e6) / (n * (per_row + 20) + 4 * size**2 + 3e4)
 
     @lazy
@@ -157,9 +157,10 @@ class RowView(View):
             return loss, (rows.design if whole else design).tdot(slopes.reshape(-1, rows.n))
 
         if self._chunks:
-            loss, gradient = (
-                np.sum(terms, axis=0) for terms in zip(*parallel.map_over(sums, self._chunks), strict=True)
-            )
+            (loss, gradient), *others = parallel.map_over(sums, self._chunks)
+            for more_loss, more_gradient in others:
+                loss += more_loss
+                gradient += more_gradient
         else:
             loss, gradient = sums((self.design, self.problem))
         if self.outputs == 1:

@@ -9,12 +9,14 @@ from typing import Protocol
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.kernels import descent, lanes, sweeps
+from shrinkpath.design.dense import Dense
+from shrinkpath.kernels import descent, lanes, plain_descent, sweeps
 from shrinkpath.kernels.free_set import Factor
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 
 _MOST_SWEEPS = 400
+_LARGE = 300  # coordinates in a Gram matrix that is worth a second thread
 _SHORT = 100  # entries in a column
 COUNTS: list = []
 
@@ -33,9 +35,11 @@ class Model(Protocol):
 class GramModel:
     """H is held whole, with a Cholesky factor of its active part that is kept between calls."""
 
-    def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
-        self.gram, self.penalty = gram, penalty
+    def __init__(self, gram: np.ndarray, penalty: Penalty, plain: bool) -> None:
+        """With `plain`, coordinate descent is tried alone, until it proves slow."""
+        self.gram, self.penalty, self.plain = gram, penalty, plain and not penalty.grouped
         self.factor = self._empty_factor(len(gram))
+        self.second: Factor | None = None  # for the later half of a batch, on another thread
 
     def _empty_factor(self, capacity: int) -> Factor:
         upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
@@ -45,7 +49,7 @@ class GramModel:
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         """Take in more coordinates, given their rows of H."""
         old, size, factor = self.penalty.size, penalty.size, self.factor
-        self.penalty = penalty
+        self.penalty, self.second = penalty, None
         if size > len(self.gram):
             capacity, used = size + min(size, 1000), factor.tally[0]
             gram, self.factor = np.empty((capacity, capacity)), self._empty_factor(capacity)
@@ -68,8 +72,42 @@ class GramModel:
         starts: np.ndarray,
     ) -> np.ndarray:
         out = np.empty((len(lambdas), self.penalty.size))
-        descent.minimize(self.gram, self.factor, self.penalty.flat, lambdas, tolerances, centers, slopes, starts, out)
+        if self.plain:
+            self.plain = lambdas[-1] > 0 and self._solve_plainly(lambdas, tolerances, centers, slopes, out)
+        if not self.plain:
+            self._solve_by_newton(lambdas, tolerances, centers, slopes, starts, out)
         return out
+
+    def _solve_by_newton(
+        self, lambdas: np.ndarray, tolerances: np.ndarray, centers: np.ndarray, slopes: np.ndarray, starts: np.ndarray, out: np.ndarray
+    ) -> None:
+        parts = [slice(0, len(lambdas))]
+        if len(starts) > 1 and self.penalty.size == len(self.gram) > _LARGE:
+            # One product for the batch reads the Gram matrix once, not once for each λ.
+            centers, slopes = starts, slopes + Dense(self.gram, by_column=False).dot(starts - centers)
+        if len(centers) > 1 and self.penalty.size > _LARGE:
+            parts = parallel.runs(len(lambdas), min(2, parallel.available()))
+            self.second = self.second or self._empty_factor(len(self.gram))
+
+        def solve_part(work: tuple[slice, Factor]) -> None:
+            part, factor = work
+            points = (x[part] if len(x) > 1 else x for x in (centers, slopes, starts))
+            descent.minimize(self.gram, factor, self.penalty.flat, lambdas[part], tolerances[part], *points, out[part])
+
+        parallel.map_over(solve_part, list(zip(parts, [self.factor, self.second or self.factor], strict=False)))
+
+    def _solve_plainly(
+        self, lambdas: np.ndarray, tolerances: np.ndarray, centers: np.ndarray, slopes: np.ndarray, out: np.ndarray
+    ) -> bool:
+        size, flat = self.penalty.size, self.penalty.flat
+        most = 12 + 2000 // size  # about what Newton steps would cost
+
+        def solve_part(part: slice) -> bool:
+            own = part if len(centers) > 1 else slice(1)
+            model, work = (lambdas[part], tolerances[part], centers[own], slopes[own]), lanes.zeros(2 * size + 2)
+            return plain_descent.minimize(self.gram, flat, *model, most, work, out[part])
+
+        return all(parallel.map_over(solve_part, lanes.packs(len(lambdas)))) if size > _LARGE else solve_part(slice(None))
 
 
 class SpectralModel:

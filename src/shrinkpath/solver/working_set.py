@@ -56,7 +56,7 @@ class WorkingSet:
         )
         self.blocks, self.member = np.empty(0, np.int64), np.zeros(penalty.count, bool)
         self.model: Model | None = None
-        self.whole, self.sweeps_failed = False, False
+        self.whole, self.sweeps_failed, self.plain = False, False, True
         self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
@@ -75,6 +75,7 @@ class WorkingSet:
         if grows and isinstance(self.model, GramModel) and not self.suits_sweeps(count // 2):
             self.model.grow(self.view.hessian_rows(self.model.penalty.size), self.penalty)
         else:
+            self.plain &= getattr(self.model, "plain", True)
             self.model = None
 
     def suits_sweeps(self, active: int | np.integer, size: int | None = None) -> bool:
@@ -123,7 +124,7 @@ class WorkingSet:
             return Attempt(
                 self.model.solve(lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta)
             )
-        first = np.maximum(targets / 2, 3e-3 * lambdas * (sweeping and not self.problem.quadratic))
+        first = np.maximum(targets / 2, 3e-3 * lambdas * (not self.problem.quadratic and not careful))
         trial = self.model.solve(lambdas, first, centers, slopes, theta)
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
@@ -135,7 +136,10 @@ class WorkingSet:
             raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
         hessian = self.view.hessian(theta, rough=self.rough and not careful)
         spectral = self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace())
-        self.model = (SpectralModel if spectral else GramModel)(hessian, self.penalty)
+        self.plain &= not careful and getattr(self.model, "plain", True)
+        # Least squares is solved in one go, to more digits than plain descent finds cheaply on a large set.
+        plain = self.plain and (not self.problem.quadratic or (self.whole and len(theta) <= 50))
+        self.model = SpectralModel(hessian, self.penalty) if spectral else GramModel(hessian, self.penalty, plain)
 
     def _refine(
         self, lambdas: np.ndarray, targets: np.ndarray, trial: np.ndarray, anchor: Point, careful: bool
