@@ -160,3 +160,12 @@ def test_an_unsuitable_response_says_why(formula, family, cause):
     frame = pd.DataFrame({"x": np.linspace(-1, 1, 12), "k": np.arange(12) % 4, "text": list("abc") * 4})
     with pytest.raises(DataError, match=cause):
         Lasso(formula, frame, family=family)
+
+
+@pytest.mark.parametrize("link", ["inverse", "identity", "sqrt"])
+def test_rows_without_weight_may_lie_outside_a_links_range(link):
+    X, y = dataset("gamma", 9000)
+    X[:4500] *= 1e3
+    masked = Lasso.from_arrays(X, y, family=families.Gamma(link), weights=np.arange(9000) >= 4500, tol=1e-8)
+    kept = Lasso.from_arrays(X[4500:], y[4500:], family=families.Gamma(link), tol=1e-8)
+    assert_allclose(masked.fit(0.01).coef, kept.fit(0.01).coef, atol=1e-7)

@@ -167,10 +167,22 @@ def test_ctrl_c_stops_every_thread():
             return super().loss_and_gradient(*arguments)
 
     family, threads = Interrupting(), threading.active_count()
-    model = Lasso.from_arrays(*dataset("poisson"), family=family, threads=2)
+    model = Lasso.from_arrays(*dataset("poisson", 3000), family=family, threads=2)
     model.cv(40)
     whole, family.calls = family.calls, 0
     family.interrupt_at = whole // 4
     with pytest.raises(KeyboardInterrupt):
         model.cv(40)
     assert family.calls < whole / 2 and threading.active_count() <= threads
+
+
+def test_rows_labelled_in_another_order_are_ambiguous(hitters):
+    shuffled = hitters["Years"].sort_values()
+    for build in (
+        lambda: Lasso("Salary ~ .", hitters, weights=shuffled),
+        lambda: Lasso.from_arrays(hitters[["Hits"]], shuffled),
+        lambda: Lasso("Salary ~ .", hitters).cv(shuffled % 3),
+    ):
+        with pytest.raises(DataError, match="labels in another order"):
+            build()
+    assert Lasso("Salary ~ .", hitters, weights=shuffled.reset_index(drop=True)).fit(1).nonzero

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import assert_optimal, violations
+from reference import cases, stored
 from scipy import sparse, stats
 from simulate import FAMILIES, dataset
 
@@ -41,6 +42,15 @@ def test_group_penalty_matches_a_convex_solver(family, l1_ratio):
 
     options = {"family": family, "l1_ratio": l1_ratio, "groups": groups, "scale_response": False, "tol": 1e-8}
     assert_allclose(ElasticNet.from_arrays(X, y, **options).fit(lam).coef, convex_solution(X, objective), atol=5e-5)
+
+
+@pytest.mark.parametrize(**cases(stored("adelie")))
+def test_group_penalty_matches_adelie(case):
+    X, y = (np.array(stored("glmnet")["data"][name]) for name in ("X", "continuous"))
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), y if case["family"] == "gaussian" else y > np.median(y)
+    options = {"family": case["family"], "l1_ratio": case["l1_ratio"], "scale_response": False, "tol": 1e-8}
+    path = ElasticNet.from_arrays(X, y, groups=np.arange(6) // 2, **options).path(case["lambdas"])
+    assert_allclose(path.coefs, case["coefs"], atol=1e-6)
 
 
 def test_terms_enter_whole(hitters):

@@ -9,7 +9,7 @@ def prepare(problem, threads, **tolerances):
     p, size = problem.X.shape[1], problem.group_size
     # adelie puts a group's factor on the ridge term too, so the factor and the mix are restated.
     lasso_part = problem.l1_ratio * np.sqrt(size)
-    factor = lasso_part + 1 - problem.l1_ratio
+    factor = lasso_part + (1 - problem.l1_ratio)
     y = np.ascontiguousarray(problem.y)
 
     def run():

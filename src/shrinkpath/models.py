@@ -90,7 +90,7 @@ class Model:
     def __init__(self, formula: str, data: Any, **options: Any) -> None:
         if not isinstance(formula, str):
             raise DataError(
-                f"The first argument is a formula such as 'y ~ x'. For arrays, use {type(self).__name__}.from_arrays(X, y)."
+                f"The first argument is a formula, as in 'y ~ x'. For arrays, use {type(self).__name__}.from_arrays."
             )
         self._read_options(options)
         self._load(self._from_formula(formula, data, caller_variables(formula), self._options.missing))

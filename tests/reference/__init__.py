@@ -1,4 +1,4 @@
-"""Results stored by the R scripts in this folder."""
+"""Results stored by the scripts in this folder."""
 
 import json
 from pathlib import Path

@@ -160,7 +160,9 @@ class Design:
             return out
         out[:, -1] = 0
         standardize_products(out, values.sum(axis=1), self.center, self.scale)
-        return np.ascontiguousarray(out[:, self._pick]) if isinstance(self._pick, slice) else out.take(self._pick, axis=1)
+        return (
+            np.ascontiguousarray(out[:, self._pick]) if isinstance(self._pick, slice) else out.take(self._pick, axis=1)
+        )
 
     def dense(self) -> np.ndarray:
         """The matrix, one column a row. Do not write to it."""

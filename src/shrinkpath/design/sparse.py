@@ -8,6 +8,8 @@ from shrinkpath.kernels import lanes
 from shrinkpath.kernels import sparse as kernels
 from shrinkpath.kernels.sparse import Spans
 
+SHORT = 100  # entries in a column
+
 
 class Sparse:
     def __init__(self, data: np.ndarray, indices: np.ndarray, spans: Spans, n: int) -> None:
@@ -32,8 +34,8 @@ class Sparse:
         return cls(matrix.ravel(order="F"), indices, Spans(pointers[:-1], pointers[1:], 0), n)
 
     def packed(self) -> "Sparse":
-        """A copy whose columns lie one after another in memory."""
-        return Sparse.of(self.to_scipy())
+        """With the columns one after another in memory, if they are so short that each would miss the cache."""
+        return Sparse.of(self.to_scipy()) if self.stored < SHORT * self.p else self
 
     def with_empty_column(self) -> "Sparse":
         starts, stops, first_row = self.spans

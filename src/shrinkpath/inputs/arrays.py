@@ -44,6 +44,18 @@ def as_matrix(X: Any) -> Matrix:
     return matrix
 
 
+def require_same_order(frame: Any, **by_row: Any) -> None:
+    """Rows go by position, but pandas users may expect labels. Refuse where the two would pair rows differently."""
+    for name, values in by_row.items():
+        if isinstance(frame, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+            ours, theirs = frame.index, values.index
+            if len(ours) == len(theirs) and not ours.equals(theirs) and ours.is_unique and ours.isin(theirs).all():
+                raise DataError(
+                    f"{name} has the data's index labels in another order. Pass it with .reindex(data.index) "
+                    "to pair rows by label, or with .to_numpy() to pair them by position."
+                )
+
+
 def in_fitted_order(X: Any, columns: Sequence[Any]) -> pd.DataFrame:
     """A frame's columns, matched by name."""
     frame = as_frame(X)

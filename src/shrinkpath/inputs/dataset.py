@@ -70,6 +70,7 @@ def from_formula(
     threads: int | None,
     reserved: Collection[str] = (),
 ) -> Dataset:
+    arrays.require_same_order(data, weights=weights, offset=offset)
     data = formulas.as_frame(data).copy(deep=False)
     extras = {name: value for name, value in (("weights", weights), ("offset", offset)) if value is not None}
     frame = formulas.build(
@@ -112,6 +113,7 @@ def from_arrays(
     threads: int | None,
 ) -> Dataset:
     refuse_column_names(weights, offset)
+    arrays.require_same_order(X, y=y, weights=weights, offset=offset, strata=strata)
     frame = formulas.as_frame(X).copy(deep=False) if arrays.is_frame(X) else None
     (matrix,), borrowed = _own_or_borrow([arrays.as_matrix(X if frame is None else frame)])
     n, p = matrix.shape

@@ -91,6 +91,7 @@ class Schema:
             raise DataError("The model was fitted with an offset, so pass offset= for the new rows too.")
         if offset is not None and not self.offset:
             raise DataError("The model was fitted without the offset option, so it takes none here.")
+        arrays.require_same_order(new, y=y, weights=weights, offset=offset, strata=strata)
         if self.encoder is None:
             return self._read_arrays(new, offset, strata, y if response else None, weights)
         extras = {"offset": self.offset if offset is None else offset} if self.offset else {}

@@ -41,7 +41,7 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def helper(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
-    """Compile a function that only kernels call. It may return views of its arguments only to a kernel that makes no arrays."""
+    """Compile a function that only kernels call. It may return an array only to a caller that makes none."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": inline, **_options(function)}
     return numba.njit(function, **options)
 

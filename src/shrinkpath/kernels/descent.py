@@ -148,7 +148,9 @@ def _newton(
         if safe < 1.0 or grouped:
             best = _change(gram, penalty, lam, theta, local, line, safe, stopped, work[12])
             for bolder in (1.0, 0.5, 0.25, 0.1):
-                if bolder > safe and _change(gram, penalty, lam, theta, local, line, bolder, stopped, work[12]) < min(best, 0):
+                if bolder > safe and _change(gram, penalty, lam, theta, local, line, bolder, stopped, work[12]) < min(
+                    best, 0
+                ):
                     length, best = bolder, -1.0
                     break
             while grouped and best > 0.0 and length > 1e-12 * safe:  # a group's norm is not quadratic
@@ -213,7 +215,15 @@ def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, line: _Line) -> 
 
 @helper
 def _change(
-    gram: Matrix, penalty: Blocks, lam: float, theta: Vector, pull: Vector, line: _Line, length: float, stopped: Ints, shift: Vector
+    gram: Matrix,
+    penalty: Blocks,
+    lam: float,
+    theta: Vector,
+    pull: Vector,
+    line: _Line,
+    length: float,
+    stopped: Ints,
+    shift: Vector,
 ) -> float:
     """The change in the objective from a step of this length, with the coordinates that stop held back."""
     starts, l1, l2, _, _ = penalty

@@ -27,7 +27,10 @@ def minimize(
     work: Matrix,
     out: Matrix,
 ) -> bool:
-    """As `descent.minimize`, without groups and from the centres. False if `most` sweeps are too few. `work` has 2 × size + 2 rows."""
+    """As `descent.minimize`, without groups and from the centres. False if `most` sweeps are too few.
+
+    `work` has 2 × size + 2 rows.
+    """
     count, size = out.shape
     theta, pull, zero = work[:size], work[size : 2 * size], splat(0.0)
     for first in range(0, count, WIDTH):

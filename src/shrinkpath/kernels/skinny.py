@@ -46,8 +46,18 @@ def dot_rows(base: InMatrix, part: InInts, vectors: InMatrix, work: Matrix, out:
             s = t = u = v = w = x = y = z = splat(0.0)
             for i in range(length):
                 value = load(lanes, i)
-                s, t, u, v = s + splat(a[i]) * value, t + splat(b[i]) * value, u + splat(c[i]) * value, v + splat(d[i]) * value
-                w, x, y, z = w + splat(e[i]) * value, x + splat(f[i]) * value, y + splat(g[i]) * value, z + splat(h[i]) * value
+                s, t, u, v = (
+                    s + splat(a[i]) * value,
+                    t + splat(b[i]) * value,
+                    u + splat(c[i]) * value,
+                    v + splat(d[i]) * value,
+                )
+                w, x, y, z = (
+                    w + splat(e[i]) * value,
+                    x + splat(f[i]) * value,
+                    y + splat(g[i]) * value,
+                    z + splat(h[i]) * value,
+                )
             for j, total in enumerate((s, t, u, v, w, x, y, z)):
                 store(sums, j, total)
             unpack(sums[: part[1] - row], out[first:], place + row - part[0])

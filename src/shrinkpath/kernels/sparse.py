@@ -12,7 +12,8 @@ from shrinkpath.kernels.compile import (
     InVector,
     Matrix,
     Vector,
-    inlined, kernel,
+    inlined,
+    kernel,
 )
 from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, pack, splat, store, unpack
 
@@ -105,7 +106,14 @@ def seek(rows: InIndices, starts: InInts, stops: InInts, row: int, out: Ints) ->
 
 @kernel
 def add_outer_products(
-    left: InVector, left_columns: InIndices, left_rows: InInts, right: InVector, right_columns: InIndices, right_rows: InInts, weights: InVector, out: Matrix
+    left: InVector,
+    left_columns: InIndices,
+    left_rows: InInts,
+    right: InVector,
+    right_columns: InIndices,
+    right_rows: InInts,
+    weights: InVector,
+    out: Matrix,
 ) -> None:
     """out += Aᵀ diag(weights) B, for matrices stored by rows."""
     for i in range(weights.size):

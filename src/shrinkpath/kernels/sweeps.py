@@ -63,9 +63,7 @@ def _gradient(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, n
 
 
 @inlined
-def _move(
-    data: InVector, rows: InIndices, spans: Spans, model: Quadratic, now: Iterate, c: int, change: Lanes
-) -> None:
+def _move(data: InVector, rows: InIndices, spans: Spans, model: Quadratic, now: Iterate, c: int, change: Lanes) -> None:
     output, stride = model.output[c], min(model.weights.shape[0] - 1, 1)
     base, raw = output * model.n - spans.first_row, change * splat(model.scale[c])
     for k in entries(spans, c):
@@ -146,10 +144,7 @@ def sweep(
         for b in order:
             first, stop, curvature = penalty.starts[b], penalty.starts[b + 1], load(model.curvature, b)
             for c in range(first, stop):
-                store(
-                    group,
-                    c - first,
-                    curvature * load(theta, c) - _gradient(data, rows, spans, model, now, c))
+                store(group, c - first, curvature * load(theta, c) - _gradient(data, rows, spans, model, now, c))
             if stop - first == 1:
                 store(group, 0, soft_threshold(penalty, first, lam, curvature, load(group, 0)))
             else:

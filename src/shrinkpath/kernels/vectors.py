@@ -30,7 +30,7 @@ def largest(x: Vector) -> float:
     """The largest absolute value, or NaN. Floats order as their bits do, and an integer maximum vectorises."""
     most = 0
     for i in range(x.size):
-        most = max(most, np.float64(x[i]).view(np.int64) & 0x7FFF_FFFF_FFFF_FFFF)
+        most = max(most, int(np.float64(x[i]).view(np.int64)) & 0x7FFF_FFFF_FFFF_FFFF)
     return np.int64(most).view(np.float64)
 
 

@@ -118,7 +118,11 @@ def each_fold(folds: Folds, work: Callable[[int], T]) -> list[T]:
         except (DataError, ConvergenceError) as error:
             raise type(error)(f"In fold {folds.names[k]!r}: {error}") from None
 
-    return parallel.map_over(named, range(len(folds.names)))
+    numbers, statistics = range(len(folds.names)), folds.whole.statistics
+    # Small fits are mostly Python, so threads would only fight over the interpreter.
+    return (
+        parallel.map_over(named, numbers) if statistics.n * len(statistics.mean) > 20_000 else list(map(named, numbers))
+    )
 
 
 def _still_falling(mean: np.ndarray, metric: Metric) -> bool:

@@ -11,6 +11,7 @@ from shrinkpath.errors import DataError
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome, require
 from shrinkpath.inputs import options
+from shrinkpath.inputs.arrays import require_same_order
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.solver.samples import RowSample
 
@@ -46,6 +47,7 @@ def make_splits(data: Dataset, sample: RowSample, folds: Any, seed: Any, repeats
         pairs = folds.split(np.empty((outcome.n, 1)), outcome.y[0] if classes is None else classes)
         splits = _by_pairs(pairs, np.arange(outcome.n))
     else:
+        require_same_order(data.frame, folds=folds)
         given = folds if hasattr(folds, "shape") else list(folds)
         kept = np.arange(outcome.n) if data.kept is None else data.kept
         total = outcome.n + data.schema.rows_dropped

@@ -126,6 +126,7 @@ class _Descent:
     def __init__(self, solver: PathSolver, lambdas: np.ndarray, start: Point | None) -> None:
         self.solver, self.problem, self.penalty = solver, solver.problem, solver.penalty
         problem, penalty, settings = self.problem, self.penalty, solver.settings
+        self.from_start = start is None and not penalty.is_ridge
         if start is None:
             entry = lambdas[0] if penalty.is_ridge else solver.entry_lambda(penalty.blocks.l1)
             start = solver.start._replace(lam=entry)
@@ -133,7 +134,9 @@ class _Descent:
         self.earlier: Point | None = None
         self.drafts: Drafts | None = None  # uncertified points for the next few λ
         self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, len(lambdas) > 8)
-        tall = problem.size <= min(max(problem.n / 2, 60), 40 * len(lambdas) + 120, max(600, min(problem.n / 30, GRAM_CHOICE)))
+        tall = problem.size <= min(
+            max(problem.n / 2, 150), 40 * len(lambdas) + 120, max(600, min(problem.n / 30, GRAM_CHOICE))
+        )
         self.screens = isinstance(problem, RowProblem) and not tall and not penalty.is_ridge
         self.lambdas, self.wanted = lambdas, np.ones(len(lambdas), bool)
         if not penalty.is_ridge and (problem.quadratic or self.screens):
@@ -157,14 +160,17 @@ class _Descent:
             return len(self.drafts.theta)
         if self.problem.quadratic and not self.screens:
             most, span = 100 if self.penalty.is_ridge else max(8, 4_000_000 // (self.problem.size**2 + 1)), 0.0
-        elif self.screens and not self._sweeping():
+        elif self.screens and self.problem.stored > 100_000 and not self._sweeping():
             most, span = 8, 0.45
         else:
             most, span = self.problem.batch, 0.2
         return max(1, min(most, int(np.count_nonzero(lambdas > span * min(self.anchor.lam, lambdas[0])))))
 
     def run(self, keep: Callable[[Run], bool]) -> None:
-        done, limit, careful = 0, len(self.lambdas), False
+        idle = self._before_first_entry()
+        done, limit, careful = len(idle.lambdas), len(self.lambdas), False
+        if (done and not keep(idle)) or done == len(self.lambdas):
+            return
         if not self.screens:
             self.working.cover(np.ones(self.penalty.count, bool))
         while done < len(self.lambdas):
@@ -189,6 +195,18 @@ class _Descent:
                 raise Unsolved(float(self.lambdas[done:][self.wanted[done:]][0]), float(run.kkt[0]))
             else:
                 careful, limit = count == 0, max(1, size // 2)
+
+    def _before_first_entry(self) -> Run:
+        """The λ values that the start already solves. A step there could only let rounding error in."""
+        start, solver = self.anchor, self.solver
+        lambdas = self.lambdas[: np.count_nonzero(self.lambdas > start.lam * (1 - 1e-9)) * self.from_start]
+        coordinates = start.theta.nonzero()[0]
+        theta, kkt = start.theta[None, coordinates], np.empty(0)
+        if len(lambdas):
+            worst = self.penalty.judge_among(lambdas[-1:], coordinates, theta, start.gradient[None])
+            kkt = worst / solver.scales(lambdas)
+        count = len(lambdas) * bool((kkt <= self.tol).all())
+        return Run(lambdas[:count], coordinates, theta.repeat(count, axis=0), np.full(count, start.loss), kkt[:count])
 
     def _batch(self, lambdas: np.ndarray, careful: bool) -> _Checked:
         if self.screens:

@@ -73,8 +73,8 @@ class RowProblem(Problem):
         self.design, self.outcome, self.family, self.total_weight = design, outcome, family, total_weight
         self.outputs = len(outcome.y) if family.multiple else 1
         self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
-        # Rows without weight get η = 0, or an overflow there would turn 0 × ∞ into NaN.
-        self.idle = None if self.quadratic or outcome.weights.all() else (outcome.weights > 0).astype(np.float64)
+        # Rows without weight borrow another's η, or an overflow there would turn 0 × ∞ into NaN.
+        self.idle = None if self.quadratic or outcome.weights.all() else (outcome.weights == 0).nonzero()[0]
 
     @property
     def stored(self) -> int:  # type: ignore[override]
@@ -97,6 +97,7 @@ class RowProblem(Problem):
                 RowProblem(self.design.rows(rows), self.outcome.rows(rows), self.family, self.total_weight),
             )
             for rows in parallel.runs(self.n, count)
+            if self.outcome.weights[rows].any()
         ]
 
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "RowView":
@@ -107,7 +108,7 @@ class RowProblem(Problem):
         if self.outcome.offset is not None:
             eta += self.outcome.offset
         if self.idle is not None:
-            eta *= self.idle
+            eta[..., self.idle] = eta[..., self.outcome.weights.argmax(), None]
         return eta
 
     def as_moments(self) -> "MomentProblem":

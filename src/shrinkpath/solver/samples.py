@@ -81,11 +81,13 @@ class RowSample:
     def suits_moments(self, lambda_count: int) -> bool:
         """Whether the whole Gram matrix costs less than a working set's passes over the rows."""
         n, p = self.design.n, self.design.p
-        if not self.family.quadratic or p * len(self.y) > GRAM_CHOICE:
+        if not self.family.quadratic or p * len(self.y) > (
+            GRAM_CHOICE if len(self.y) == 1 else max(600, min(n / 4, GRAM_CHOICE))
+        ):
             return False
         if p <= 100:
             return True
-        return p * p <= 2 * self.design.stored and p <= min(2 * n, 150 + 30 * lambda_count)
+        return p * p <= 2 * self.design.stored and p <= min(2 * n, 450 + 30 * lambda_count)
 
     def row_problem(self, scaling: Scaling, total_weight: float) -> RowProblem:
         design = self.design.standardized(scaling.columns, scaling.center, 1 / scaling.unit, scaling.intercept)

@@ -9,7 +9,8 @@ from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem, RowView, View
-from shrinkpath.solver.quadratic import GramModel, Model, SpectralModel, SweepModel
+from shrinkpath.solver.quadratic import Batch, GramModel, Model, SpectralModel
+from shrinkpath.solver.sweep_model import SweepModel
 
 # Past this many coordinates a Gram matrix and its factor take too much memory to be the first choice.
 GRAM_CHOICE = 3500
@@ -47,16 +48,12 @@ class WorkingSet:
 
     def __init__(self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, many: bool = False) -> None:
         """`rough` allows float32 Hessians; `many` says that enough λ will come to repay a decomposition."""
-        self.problem, self.whole_penalty, self.intercept, self.rough, self.many = (
-            problem,
-            penalty,
-            intercept,
-            rough,
-            many,
-        )
+        self.problem, self.whole_penalty, self.intercept = problem, penalty, intercept
+        self.rough, self.many = rough, many
         self.blocks, self.member = np.empty(0, np.int64), np.zeros(penalty.count, bool)
         self.model: Model | None = None
-        self.whole, self.sweeps_failed, self.plain = False, False, True
+        self.whole = self.sweeps_failed = False
+        self.plain = True  # coordinate descent without Newton steps has been quick so far
         self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
@@ -75,7 +72,6 @@ class WorkingSet:
         if grows and isinstance(self.model, GramModel) and not self.suits_sweeps(count // 2):
             self.model.grow(self.view.hessian_rows(self.model.penalty.size), self.penalty)
         else:
-            self.plain &= getattr(self.model, "plain", True)
             self.model = None
 
     def suits_sweeps(self, active: int | np.integer, size: int | None = None) -> bool:
@@ -88,6 +84,8 @@ class WorkingSet:
         per_column = problem.stored / problem.design.p
         if self.whole_penalty.size > problem.outputs * self.whole_penalty.count:
             least = max(1500, 6 * per_column)  # a step on a group of columns is short, so sweeps are many
+        elif problem.quadratic and problem.outputs > 1:
+            least = max(200, per_column / 4)  # sweeps alone make use of the responses' sharing one design
         else:
             least = max(100, min(6 * per_column, 1.3 * problem.n * problem.outputs))
         return bool(size > GRAM_CHOICE or active > least)
@@ -121,11 +119,10 @@ class WorkingSet:
             self._renew(centers[len(centers) // 2], careful)
         assert self.model is not None
         if exact:
-            return Attempt(
-                self.model.solve(lambdas, targets * (1e-5 if theta.size < 200 else 1e-1), centers, slopes, theta)
-            )
+            tolerances = targets * (1e-5 if theta.size < 200 else 1e-1)  # more digits, where they are cheap
+            return Attempt(self.model.solve(Batch(lambdas, tolerances, centers, slopes, theta)))
         first = np.maximum(targets / 2, 3e-3 * lambdas * (not self.problem.quadratic and not careful))
-        trial = self.model.solve(lambdas, first, centers, slopes, theta)
+        trial = self.model.solve(Batch(lambdas, first, centers, slopes, theta))
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
     def _renew(self, theta: np.ndarray, careful: bool) -> None:
@@ -135,11 +132,12 @@ class WorkingSet:
         if len(theta) > GRAM_LIMIT:
             raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
         hessian = self.view.hessian(theta, rough=self.rough and not careful)
-        spectral = self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace())
-        self.plain &= not careful and getattr(self.model, "plain", True)
+        if self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace()):
+            self.model = SpectralModel(hessian, self.penalty)
+            return
         # Least squares is solved in one go, to more digits than plain descent finds cheaply on a large set.
-        plain = self.plain and (not self.problem.quadratic or (self.whole and len(theta) <= 50))
-        self.model = SpectralModel(hessian, self.penalty) if spectral else GramModel(hessian, self.penalty, plain)
+        self.plain &= not careful and (not self.problem.quadratic or (self.whole and len(theta) <= 50))
+        self.model = GramModel(hessian, self.penalty, self.plain)
 
     def _refine(
         self, lambdas: np.ndarray, targets: np.ndarray, trial: np.ndarray, anchor: Point, careful: bool
@@ -155,6 +153,7 @@ class WorkingSet:
         lanes, age = np.arange(count), 0
         for iteration in range(_CAREFUL_ITERATIONS if careful else _BATCH_ITERATIONS):
             parallel.checkpoint()
+            self.plain &= not isinstance(self.model, GramModel) or self.model.plain
             losses, slopes = view.evaluate(trial)
             search.advance(state, self.penalty.flat, lambdas, targets, slack, lanes, trial, losses, slopes)
             unsolved = (worst > targets)[lanes]
@@ -162,7 +161,7 @@ class WorkingSet:
             if not len(lanes):
                 break
             age += 1
-            self.excess += len(lanes) * (iteration >= 2)
+            self.excess += max(len(lanes), 4) * (iteration >= 2)  # one λ costs nearly as much as a few
             if careful or (age > 4 and self.excess > view.hessian_cost):
                 self._renew(theta[lanes[len(lanes) // 2]], careful)
                 age = 0
@@ -172,11 +171,10 @@ class WorkingSet:
                 break
             best = theta[lanes]
             tolerances = np.maximum(targets[lanes] / 2, worst[lanes] * (0 if self.problem.quadratic else 0.02))
-            trial = self.model.solve(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best)
+            trial = self.model.solve(Batch(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best))
             if steps.min() < 1:
                 step = steps[lanes, None]
                 trial = np.where(step < 1, best + step * (trial - best), trial)
-        STATS.append((count, iteration + 1, size, type(self.model).__name__[0]))
         return Attempt(theta, loss, gradient)
 
     def settle(self, attempt: Attempt, target: float) -> Attempt | None:
@@ -192,7 +190,7 @@ class WorkingSet:
         for _ in range(4):
             self._renew(theta[0], careful=True)
             assert self.model is not None and gradient is not None
-            moved = self.model.solve(zero, np.array([target / 1000]), theta, gradient, theta)
+            moved = self.model.solve(Batch(zero, np.array([target / 1000]), theta, gradient, theta))
             theta, move = moved, (moved - theta)[0]
             loss, gradient = view.evaluate(theta)
             if self.penalty.judge(zero, theta, gradient)[0][0] <= target:
@@ -204,6 +202,3 @@ class WorkingSet:
         ahead = np.where(move > 0, self.penalty.blocks.upper, self.penalty.blocks.lower)
         stopped = np.isfinite(ahead[np.abs(move) > 0.01 * np.abs(move).max()]).any()
         return attempt if self.problem.quadratic or stopped or view.reach(move) < 0.01 else None
-
-
-STATS: list = []
