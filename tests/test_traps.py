@@ -257,3 +257,15 @@ def test_a_cox_column_that_the_strata_absorb():
     strata = np.arange(120) % 3
     padded, plain = (Lasso.from_arrays(Z, y, family="cox", strata=strata).fit(0) for Z in (np.c_[X, strata], X))
     assert_allclose(padded.coef[:3], plain.coef, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bounded_groups_of_copies_of_one_column(seed):
+    rng = np.random.default_rng(seed)
+    X, y = np.outer(rng.random(12) < 0.5, rng.choice([-1, 1], 40)), rng.normal(size=12)
+    options = {
+        "lower": rng.choice([0, -0.05, -np.inf], 40),
+        "upper": rng.choice([0.1, np.inf], 40),
+        "groups": np.arange(40) // 5,
+    }
+    assert_optimal(Lasso.from_arrays(X, y, **options).path(n_lambdas=30, min_ratio=1e-4), X, y, **options)

@@ -148,10 +148,11 @@ def _newton(
         if safe < 1.0 or grouped:
             best = _change(gram, penalty, lam, theta, local, line, safe, stopped, work[12])
             for bolder in (1.0, 0.5, 0.25, 0.1):
-                if bolder > safe and _change(gram, penalty, lam, theta, local, line, bolder, stopped, work[12]) < min(
-                    best, 0
-                ):
-                    length, best = bolder, -1.0
+                if bolder <= safe:
+                    break
+                change = _change(gram, penalty, lam, theta, local, line, bolder, stopped, work[12])
+                if change < min(best, 0.0):
+                    length, best = bolder, change
                     break
             while grouped and best > 0.0 and length > 1e-12 * safe:  # a group's norm is not quadratic
                 length /= 2
@@ -196,9 +197,12 @@ def _linearize(
 def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, line: _Line) -> float:
     """Fill in where each coordinate stops, and return the length of step, at most 1, at which the first does."""
     starts, l1, _, lower, upper = penalty
-    move, _, reach, limit, squares, outward, _ = line
+    move, _, reach, limit, squares, outward, pinned = line
     block_sums(starts, theta, move, outward)
     block_sums(starts, theta, theta, squares)
+    for c in range(theta.size):
+        limit[c] = theta[c] if move[c] == 0.0 else 0.0
+    block_sums(starts, limit, limit, pinned)  # a group with a coordinate held at a bound cannot vanish
     first_stop = 1.0
     for c in range(theta.size):
         end, reach[c] = theta[c] + move[c], math.inf
@@ -207,7 +211,8 @@ def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, line: _Line) -> 
             reach[c] = min((limit[c] - theta[c]) / move[c], 1 - 1e-16)
             first_stop = min(first_stop, reach[c])
         # A group passes beside zero, not through it; it stops where it has no length left along θ.
-        if squares[c] + outward[c] < 0.0 and lam * l1[c] > 0.0 and -squares[c] / outward[c] <= reach[c]:
+        vanishes = squares[c] + outward[c] < 0.0 and pinned[c] == 0.0 and lam * l1[c] > 0.0
+        if vanishes and -squares[c] / outward[c] <= reach[c]:
             limit[c], reach[c] = 0.0, -squares[c] / outward[c]
             first_stop = min(first_stop, reach[c])
     return first_stop
@@ -228,7 +233,7 @@ def _change(
     """The change in the objective from a step of this length, with the coordinates that stop held back."""
     starts, l1, l2, _, _ = penalty
     move, image, reach, limit, squares, growth, scratch = line
-    change, count = length * length * dot(move, image) / 2, 0
+    change, bend, count = 0.0, length * length * dot(move, image) / 2, 0
     for c in range(theta.size):
         shift[c] = limit[c] - theta[c] if reach[c] <= length else length * move[c]
         scratch[c] = 2 * theta[c] + shift[c]
@@ -239,9 +244,9 @@ def _change(
     for c in range(theta.size):
         if reach[c] <= length:
             held = shift[c] = shift[c] - length * move[c]
-            change += held * (length * image[c] + held * gram[c, c] / 2)
+            bend += held * (length * image[c] + held * gram[c, c] / 2)
             for k in stopped[:count]:
-                change += held * gram[c, k] * shift[k]
+                bend += held * gram[c, k] * shift[k]
             stopped[count] = c
             count += 1
-    return change
+    return change + max(bend, 0.0)  # after a huge step along a null direction, rounding can make it negative

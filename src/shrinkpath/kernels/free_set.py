@@ -75,7 +75,7 @@ def update(factor: Factor, gram: Matrix, free: np.ndarray, curvature: Matrix) ->
                 upper[r, k] = gram[order[k], order[r]]
         for k in range(first, stop):
             c, r = order[k], k
-            carry[k - first] = cholesky.JITTER * gram[c, c]
+            carry[k - first] = cholesky.JITTER * (gram[c, c] + curvature[0, c])
             upper[k, k] += curvature[0, c] + carry[k - first]
             while r >= 0 and owner[order[r]] == owner[c]:
                 upper[r, k] -= curvature[1, c] * curvature[1, order[r]]
