@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy import special
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath.errors import DataError
 
@@ -98,16 +98,16 @@ class Logit(ProbabilityLink):
 
 class Probit(ProbabilityLink):
     def link(self, mu: np.ndarray) -> np.ndarray:
-        return special.ndtri(mu)
+        return scipy.special.ndtri(mu)
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
-        return special.ndtr(eta)
+        return scipy.special.ndtr(eta)
 
     def derivative(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi)
 
     def tails(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        small = special.log_ndtr(-np.abs(eta))
+        small = scipy.special.log_ndtr(-np.abs(eta))
         large = np.log1p(-np.exp(small))
         low, high = np.where(eta < 0, small, large), np.where(eta < 0, large, small)
         log_density = -(eta * eta + np.log(2 * np.pi)) / 2

@@ -1,7 +1,7 @@
 """Overdispersed counts."""
 
 import numpy as np
-from scipy import special
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath.errors import DataError
 from shrinkpath.families.base import Family, Likelihood
@@ -80,7 +80,7 @@ class _Profile(Likelihood):
 
     def best_theta(self, mu: np.ndarray) -> np.ndarray:
         """Newton's method on log theta, with bounded steps."""
-        digamma, zeta, w = special.digamma, special.zeta, self.weights
+        digamma, zeta, w = scipy.special.digamma, scipy.special.zeta, self.weights
         mu, log_theta = mu[:, 0], np.full(len(mu), self.guess)
         excess = mu - self.y
         for _ in range(50):
@@ -100,7 +100,7 @@ class _Profile(Likelihood):
         return np.exp(log_theta)[:, None, None]
 
     def loss(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        counts, column, log_gamma = self.counts, theta[:, 0], special.gammaln
+        counts, column, log_gamma = self.counts, theta[:, 0], scipy.special.gammaln
         by_count = log_gamma(column) - log_gamma(counts + column) + counts * np.log(column)
         by_row = (self.y + theta) * np.log1p(np.exp(eta) / theta) - self.y * eta
         return (by_count + x_log(counts, counts) - counts) @ self.shares + by_row[:, 0] @ self.weights

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.arrays import BooleanArray
-from scipy import special
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula.limits import MAX_BASIS, check_limit
@@ -184,8 +184,6 @@ _UFUNCS = {name: getattr(np, name) for name in _UFUNC_NAMES.split()} | {
     "acos": np.arccos,
     "atan": np.arctan,
     "asinh": np.arcsinh,
-    "plogis": special.expit,
-    "qlogis": special.logit,
 }
 
 
@@ -203,7 +201,13 @@ def _call_ufunc(ufunc: np.ufunc, *args: Any) -> Any:
     return _truth(result, False if ufunc in (np.isnan, np.isfinite) else np.isnan(sum(numbers)))
 
 
+def _call_special(name: str, *args: Any) -> Any:
+    return _call_ufunc(getattr(scipy.special, name), *args)
+
+
 ROW_FUNCTIONS: dict[str, Callable[..., Any]] = {name: by_row(ufunc) for name, ufunc in _UFUNCS.items()} | {
+    "plogis": functools.partial(_call_special, "expit"),
+    "qlogis": functools.partial(_call_special, "logit"),
     "I": identity,
     "log": log,
     "exp10": exp10,
