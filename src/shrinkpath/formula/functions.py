@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.arrays import BooleanArray
 import scipy  # loads its slow `special` module only on first use
+from pandas.arrays import BooleanArray
 
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula.limits import MAX_BASIS, check_limit

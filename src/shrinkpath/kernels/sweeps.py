@@ -167,11 +167,12 @@ def sweep(
                 work[7, lane] = max(tolerances[lane], 1e-5 * work[4, lane])
             solved &= work[4, lane] <= work[7, lane]
             # Nesterov's schedule, restarted when a sweep pushes back. Momentum can make sweeps diverge,
-            # so each sign of that weakens it for good, down to plain coordinate descent.
+            # so each sign of that weakens it. In random order most such signs are noise, so there it recovers.
             diverging = work[6, lane] > 2 * lowest[lane]
             age = ages[lane] = ages[lane] + 1 if work[5, lane] > 0.0 and not diverging else 0.0
             lowest[lane] = work[6, lane] if diverging else min(lowest[lane], work[6, lane])
             caution[lane] *= 0.8 if diverging else 1.0
+            caution[lane] += (1 - caution[lane]) * 0.03 * (count > ordered)
             momentum[lane] = caution[lane] * max(min(age / (age + 3), 0.7), age / (age + 8))
         if solved:
             return count

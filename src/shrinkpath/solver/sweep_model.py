@@ -9,7 +9,8 @@ from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
 
-_MOST_SWEEPS = 400
+# A call may always sweep this often. It reads at most this many entries in more sweeps, so that Ctrl-C is heard.
+_LEAST_SWEEPS, _MOST_ENTRIES = 400, 300_000_000
 
 
 class SweepModel:
@@ -36,6 +37,8 @@ class SweepModel:
         self.intercept_output = view.coordinates[self.intercepts] % self.outputs
         # Columns that share many rows may be correlated.
         self.ordered = 0 if self.columns.stored > 0.02 * self.n * len(columns) else sweeps.ORDERED_SWEEPS
+        # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
+        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 20, _MOST_ENTRIES) // (self.columns.stored + self.n))
         self.hit_limit = False
 
     def solve(self, batch: Batch) -> np.ndarray:
@@ -81,9 +84,9 @@ class SweepModel:
             for _ in range(2)
         )
         count = sweeps.sweep(
-            *matrix, model, penalty.flat, lambdas[None], tolerances, self.ordered, _MOST_SWEEPS, now, before
+            *matrix, model, penalty.flat, lambdas[None], tolerances, self.ordered, self.most, now, before
         )
-        self.hit_limit |= count == _MOST_SWEEPS
+        self.hit_limit |= count == self.most
         out = centers.copy()
         out[:, self.moving] = now.theta.T
         shifts = drift * (now.theta - start.T)
