@@ -19,6 +19,7 @@ Block = Dense | Sparse
 _LARGE_MEAN = 256
 # Temporary dense pieces hold at most this many numbers.
 PIECE = 4_000_000
+_CACHED_PIECE = 500_000  # one that is multiplied while still in cache
 
 
 class _Piece(NamedTuple):
@@ -100,12 +101,6 @@ class Design:
         design = Design(self.blocks, np.concatenate([order, [self._ones]]) if ones else order, centers, scales)
         # Sparse columns can be left out for free, which spares every product a reordering.
         return design._narrowed() if len(order) and all(isinstance(block, Sparse) for block in self.blocks) else design
-
-    def rescaled(self, factors: np.ndarray) -> "Design":
-        """Each stored column times its factor."""
-        scale = self.scale.copy()
-        scale[self.order] *= factors
-        return Design(self.blocks, self.order, self.center, np.append(scale[:-1], 1))
 
     def select(self, columns: np.ndarray | slice) -> "Design":
         """Some columns, without a copy. Products still read every column."""
@@ -202,6 +197,21 @@ class Design:
             for right in theirs:
                 out[_grid(left.positions, right.positions)] = _sparse_cross(left, right, weights)
         return out
+
+    def row_products(self, weights: np.ndarray) -> np.ndarray:
+        """X diag(weights) Xᵀ, for a design without the column of ones."""
+        scale = self.scale.copy()
+        scale[self.order] *= np.sqrt(weights)
+
+        def of_share(share: slice) -> np.ndarray:
+            out, order = np.zeros((self.n, self.n)), self.order[share]
+            for piece in parallel.runs(len(order), len(order) * min(self.n, 1000) // _CACHED_PIECE):
+                part = Design(self.blocks, order[piece], self.center, scale).dense()
+                out += part.T @ part
+            return out
+
+        first, *others = parallel.map_over(of_share, parallel.shares(self.p, self.n**2 * self.p / 32))
+        return sum(others, first)
 
     def as_sparse(self) -> tuple[Sparse, np.ndarray, np.ndarray]:
         """Sparse columns x, with the centre and scale that make them the design. The ones are left empty."""

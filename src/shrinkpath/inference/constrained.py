@@ -10,7 +10,7 @@ from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.inference.criteria import is_wide
 from shrinkpath.solver.engine import Engine
-from shrinkpath.solver.track import Track
+from shrinkpath.solver.track import Track, leading
 
 _PRECISION = 1e-9
 # The search goes this many powers of ten beyond each end of the grid.
@@ -60,7 +60,7 @@ def point_where(
 
     precise = _Precise(engine)
     seen: dict[float, tuple[Track, float]] = {}
-    within = int(np.logical_and.accumulate(values <= limit).sum())
+    within = leading(values <= limit)
     near = track.take([within - 1]) if within else None
 
     def excess(lam: float) -> float:

@@ -10,7 +10,6 @@ from scipy.linalg import lapack
 
 from shrinkpath import parallel
 from shrinkpath.design import Design
-from shrinkpath.design.design import PIECE
 from shrinkpath.inference.rows import rows_of
 from shrinkpath.lazy import lazy
 from shrinkpath.solver.engine import Engine
@@ -150,12 +149,7 @@ class _Traces:
     def _row_factor(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """L with L Lᵀ = X diag(1 / weights) Xᵀ: under a plain ridge penalty it fits as these columns do."""
         if (key := columns.tobytes()) not in self._factors:
-            design = self._row_problem.design
-            products = np.zeros((design.n, design.n))
-            for part in parallel.runs(len(columns), 1 + len(columns) * design.n // PIECE):
-                piece = design.select(columns[part]).dense() / np.sqrt(weights[part, None])
-                products += piece.T @ piece
-            values, vectors = spectrum(products)
+            values, vectors = spectrum(self._row_problem.design.select(columns).row_products(1 / weights))
             self._factors = {key: vectors * np.sqrt(values)}
         return self._factors[key]
 

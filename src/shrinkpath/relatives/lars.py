@@ -16,7 +16,7 @@ from shrinkpath.solver.engine import Engine, Progress, Solution, Specification
 from shrinkpath.solver.path import Run, Unsolved
 from shrinkpath.solver.problems import MomentProblem, View
 from shrinkpath.solver.samples import Sample
-from shrinkpath.solver.track import Track
+from shrinkpath.solver.track import Track, leading
 
 # The path has about a knot for each active column, so its size is the square of their number.
 MOST_ACTIVE = 5000
@@ -141,7 +141,7 @@ class LarsEngine(Engine):
         between = share.nonzero()[0]
         theta[between] += share[between, None] * (known[before[between] + 1] - theta[between])
         if max_nonzero is not None:
-            count = int(np.logical_and.accumulate(np.count_nonzero(theta, axis=1) <= max_nonzero).sum())
+            count = leading(np.count_nonzero(theta, axis=1) <= max_nonzero)
             lambdas, theta = lambdas[:count], theta[:count]
         view = self.solver.problem.restrict(knots.coordinates[used])
         runs = [
@@ -150,7 +150,7 @@ class LarsEngine(Engine):
             if len(lambdas)
         ]
         track = self.track(runs)
-        solved = int(np.logical_and.accumulate(track.kkt <= self.spec.tol).sum())
+        solved = leading(track.kkt <= self.spec.tol)
         if solved == len(track):
             return Solution(track)
         return Solution(

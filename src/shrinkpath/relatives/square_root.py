@@ -8,7 +8,7 @@ import numpy as np
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.solver.engine import Engine, Progress, Solution
 from shrinkpath.solver.path import SMALLEST_SCALE
-from shrinkpath.solver.track import Track
+from shrinkpath.solver.track import Track, leading
 
 # Below this share of the null model's σ the fit counts as interpolating, and the loss has no gradient there.
 _SMALLEST_NOISE = 1e-4
@@ -67,12 +67,8 @@ class SquareRootEngine(Engine):
             track = Track.join([track, super().solve(np.zeros(1)).complete()])
         if len(track):
             track = self.measured(replace(track, lambdas=lambdas[: len(track)] * _noise(track)))
-        solved = int(np.logical_and.accumulate(track.kkt <= self.spec.tol).sum())
-        small = int(
-            np.logical_and.accumulate(
-                track.active.sum(axis=1) <= (np.inf if max_nonzero is None else max_nonzero)
-            ).sum()
-        )
+        solved = leading(track.kkt <= self.spec.tol)
+        small = leading(track.active.sum(axis=1) <= (np.inf if max_nonzero is None else max_nonzero))
         failure = None
         if solved < len(lambdas) and (solved < small or small == len(track)):
             failure = ConvergenceError(

@@ -9,6 +9,7 @@ from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem
+from shrinkpath.solver.track import leading
 from shrinkpath.solver.working_set import GRAM_CHOICE, Attempt, Drafts, Point, WorkingSet
 
 # The certificate divides by λ clipped to [SMALLEST_SCALE · g, g], where g is the null model's largest gradient.
@@ -178,7 +179,7 @@ class _Descent:
             careful |= self.lambdas[done] == 0
             size = 1 if careful else min(limit, self._batch_size(self.lambdas[done:]))
             run, gradient, escapes = self._batch(self.lambdas[done : done + size], careful)
-            count = int(np.logical_and.accumulate(run.kkt <= self.tol).sum())
+            count = leading(run.kkt <= self.tol)
             chosen = self.wanted[done : done + count].nonzero()[0]
             if len(chosen) and not keep(run.take(chosen)):
                 return

@@ -5,14 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from shrinkpath import parallel
 from shrinkpath.design import Design
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.path import PathSolver, Run, Unsolved
 from shrinkpath.solver.problems import Problem, RowProblem
-
-_PIECE = 500_000
+from shrinkpath.solver.track import leading
 
 
 def applies(solver: PathSolver) -> bool:
@@ -34,7 +32,8 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
     used = (problem.outcome.weights > 0).astype(np.float64)
 
     # With X D⁻¹ Xᵀ = L Lᵀ, the design L under a plain ridge penalty gives the same fitted values.
-    factor, pivots, rank, _ = lapack.dpstrf(_row_products(design, shrunk, unit / size) * used * used[:, None], lower=1)
+    products = design.select(shrunk).row_products(unit[shrunk] / size)
+    factor, pivots, rank, _ = lapack.dpstrf(products * used * used[:, None], lower=1)
     factor, pivots = np.tril(factor[:, :rank]), pivots - 1
     basis = Design.plain(np.hstack([factor[np.argsort(pivots)], design.select(free).dense().T]))
     reduced: Problem = RowProblem(basis, problem.outcome, problem.family, problem.total_weight)
@@ -61,7 +60,7 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
         theta[:, free] = coefs[:, rank:]
         theta = theta.reshape(-1, outputs, design.p).transpose(0, 2, 1).reshape(-1, problem.size)
         run = solver.certify(run.lambdas, np.arange(problem.size), theta)
-        count = int(np.logical_and.accumulate(run.kkt <= solver.settings.tol).sum())
+        count = leading(run.kkt <= solver.settings.tol)
         done, going = done + count, count == 0 or keep(run.take(slice(count)))
         return going and count == len(run.kkt)
 
@@ -72,18 +71,3 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
             raise
     if going and done < len(lambdas):
         solver.solve(lambdas[done:], keep)
-
-
-def _row_products(design: Design, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """X diag(weights) Xᵀ over these columns."""
-    roots = np.sqrt(weights)
-
-    def of_share(share: slice) -> np.ndarray:
-        out, own = np.zeros((design.n, design.n)), columns[share]
-        for piece in parallel.runs(len(own), len(own) * min(design.n, 1000) // _PIECE):
-            part = design.rescaled(roots).select(own[piece]).dense()
-            out += part.T @ part
-        return out
-
-    first, *others = parallel.map_over(of_share, parallel.shares(len(columns), design.n**2 * len(columns) / 32))
-    return sum(others, first)
