@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Handing work to a thread costs about as much as this many multiplications.
-WORTH_A_THREAD = 400_000
+WORTH_A_THREAD = 600_000
 
 
 class _Team:
@@ -62,6 +63,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@functools.cache
+def _keep_scratch_memory() -> None:
+    """glibc hands large arrays back to the system, and faults their pages in again, until it has freed a larger one."""
+    np.empty(4_000_000)
+
+
 def _release_blas() -> None:
     """Recent threadpoolctl lets only the thread that set a limit lift it, until that thread lets go."""
     for library in _blas().lib_controllers:
@@ -82,6 +89,7 @@ def threads(count: int | None) -> Iterator[None]:
     if _team.get() is not None:
         yield
         return
+    _keep_scratch_memory()
     team = _Team(count or _default_count())
     token = _team.set(team)
     try:

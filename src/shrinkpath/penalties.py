@@ -63,9 +63,13 @@ class Penalty:
 
     def norms(self, values: np.ndarray) -> np.ndarray:
         """The norm of each block, along the last axis."""
-        if self.grouped:
-            return np.sqrt(np.add.reduceat(values * values, self.blocks.starts[:-1], axis=-1))
-        return np.abs(values)
+        if not self.grouped:
+            return np.abs(values)
+        out = np.empty((*values.shape[:-1], self.count))
+        search.norms(
+            self.blocks.starts, np.ascontiguousarray(values).reshape(-1, self.size), out.reshape(-1, self.count)
+        )
+        return out
 
     def pulls(self, gradient: np.ndarray) -> np.ndarray:
         """How hard the gradient pulls each block away from zero, in the directions that bounds allow."""

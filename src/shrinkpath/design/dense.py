@@ -96,7 +96,9 @@ class Dense:
         """These columns as (x − center) × scale, one a row, then a row of ones if asked."""
         size = len(columns) + ones
         out = np.empty((size, self.n) if self.by_column else (self.n, size))
-        kernels.extract(self.base, Window(self.by_column, columns, center, scale), self.first_row, np.ones(self.n), out)
+        kernels.extract(
+            self.base, Window(self.by_column, columns, center, scale, ones), self.first_row, np.ones(self.n), out
+        )
         return out if self.by_column else out.T
 
     def gram(
@@ -105,24 +107,31 @@ class Dense:
         center: np.ndarray,
         scale: np.ndarray,
         ones: bool,
+        beside: np.ndarray,
         weights: np.ndarray,
         single: bool,
     ) -> np.ndarray:
-        size, window = len(columns) + ones, Window(self.by_column, columns, center, scale)
+        size, window = len(columns) + ones + len(beside), Window(self.by_column, columns, center, scale, ones)
         multiply, dtype = (kernels.single_gram, np.float32) if single else (kernels.gram, np.float64)
 
         def of_rows(rows: slice) -> np.ndarray:
             height = min(TILE_ROWS, self.n) + 8 * self.by_column  # a stride of 2ᵏ would thrash the cache
             tile = np.empty((size, height) if self.by_column else (height, size), dtype)
             out = np.zeros((size, size), dtype)
-            multiply(self.base, window, self.first_row + rows.start, np.sqrt(weights[rows]), tile, out)
+            multiply(
+                self.base,
+                window,
+                self.first_row + rows.start,
+                np.sqrt(weights[rows]),
+                np.ascontiguousarray(beside[:, rows]),
+                tile,
+                out,
+            )
             return out
 
         shares = parallel.shares(self.n, self.n * size * (size + 32) / 32)
         count = min(len(shares), self.n // 128, max(2, _SCRATCH // max(1, size * size)))
         first, *others = parallel.map_over(of_rows, parallel.runs(self.n, count))
-        total = first.astype(np.float64, copy=False)
         for other in others:
-            total += other
-        kernels.mirror(total)
-        return total
+            first += other
+        return first

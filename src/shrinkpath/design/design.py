@@ -1,6 +1,7 @@
 """Dense and sparse blocks side by side, seen as one standardised matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,12 @@ class _Piece(NamedTuple):
     scale: np.ndarray
 
 
-class _ByRows:
-    """A sparse piece, scaled and stored by rows. Its centre is yet to be subtracted."""
+class _ByRows(NamedTuple):
+    """A design's sparse columns, scaled but not centred, and stored by rows. Its other columns are empty."""
 
-    def __init__(self, block: Sparse, piece: _Piece) -> None:
-        self.positions, self.center = piece.positions, piece.center * piece.scale
-        self.matrix = matrix = block.scaled(piece.columns, piece.scale).tocsr()
-        self.arrays = matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)
+    matrix: sparse.csr_array
+    center: np.ndarray
+    arrays: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Design:
@@ -117,7 +117,7 @@ class Design:
         size = self.n * chosen.p
         if size > 4 * PIECE and 2 * chosen.p > self.p and 3 * chosen.stored > self.stored:
             return chosen
-        if size <= max(50_000, chosen.stored + self.n, min(4 * chosen.stored, PIECE)):
+        if size <= max(50_000, chosen.stored + self.n, min(4 * chosen.stored + 24 * self.n, PIECE)):
             if known is None or not known._plain:
                 return Design.plain(chosen.dense().T)
             return Design.plain(np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T)
@@ -173,29 +173,46 @@ class Design:
         return out
 
     def gram(self, weights: np.ndarray, single: bool = False) -> np.ndarray:
-        """Xᵀ diag(weights) X for weights ≥ 0. `single` allows float32 arithmetic."""
-        if (only := self._only_dense) is None:
+        """Xᵀ diag(weights) X for weights ≥ 0. `single` allows a float32 result."""
+        if self._only_dense is None:
             return self.cross(self, weights)
-        block, arguments, places = only
-        out = block.gram(*arguments, weights, single)
-        return out if places is None else out.take(places, axis=0).take(places, axis=1)
+        return self.gram_beside(np.empty((0, self.n)), weights, single)
+
+    def gram_beside(self, vectors: np.ndarray, weights: np.ndarray, single: bool = False) -> np.ndarray:
+        """The Gram matrix with these vectors as further columns. A dense design is read only once."""
+        if (only := self._only_dense) is None:
+            weighted = vectors * weights
+            products = self.tdot(weighted)
+            return np.block([[self.cross(self, weights), products.T], [products, weighted @ vectors.T]])
+        block, window, places = only
+        out = block.gram(*window, np.ascontiguousarray(vectors), weights, single)
+        if places is None:
+            return out
+        places = np.concatenate([places, np.arange(len(out) - len(vectors), len(out))])
+        return out.take(places, axis=0).take(places, axis=1)
 
     def cross(self, other: "Design", weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) Y, where X is this design."""
-        out = np.empty((self.p, other.p))
-        mine, theirs = self._by_rows, other._by_rows
-        for part in self._dense_parts():
-            out[part] = other.tdot(self.select(part).dense() * weights)
-        for left in mine:
-            if other is self:
-                for part in self._dense_parts():
-                    out[_grid(left.positions, part)] = out[_grid(part, left.positions)].T
-            else:
-                for part in other._dense_parts():
-                    products = self.tdot(other.select(part).dense() * weights)
-                    out[_grid(left.positions, part)] = products[:, left.positions].T
-            for right in theirs:
-                out[_grid(left.positions, right.positions)] = _sparse_cross(left, right, weights)
+
+        def of_dense(design: Design, against: Design) -> list[tuple[np.ndarray, np.ndarray]]:
+            return [(part, against.tdot(design.select(part).dense() * weights)) for part in design._dense_parts()]
+
+        if self._by_rows is None:
+            out, rows, columns = np.empty((self.p, other.p)), of_dense(self, other), []
+        elif other._by_rows is None:
+            return np.ascontiguousarray(other.cross(self, weights).T)
+        else:
+            large = self.stored > 100_000
+            tasks: list[Callable] = [
+                partial(_sparse_cross, self._by_rows, other._by_rows, weights),
+                partial(of_dense, self, other),
+            ]
+            out, rows = parallel.map_over(lambda task: task(), tasks) if large else [task() for task in tasks]
+            columns = rows if other is self else of_dense(other, self)
+        for part, products in columns:
+            out[:, part] = products.T
+        for part, products in rows:
+            out[part] = products
         return out
 
     def row_products(self, weights: np.ndarray) -> np.ndarray:
@@ -244,8 +261,17 @@ class Design:
         return pieces
 
     @lazy
-    def _by_rows(self) -> list[_ByRows]:
-        return [_ByRows(piece.block, piece) for piece in self._pieces if isinstance(piece.block, Sparse)]
+    def _by_rows(self) -> _ByRows | None:
+        matrix, center = None, np.zeros(self.p)
+        for block, positions, columns, own_center, scale in self._pieces:
+            if isinstance(block, Sparse):
+                part, center[positions] = block.scaled(columns, scale).tocsr(), own_center * scale
+                arrays = part.data, positions.astype(part.indices.dtype)[part.indices], part.indptr
+                part = sparse.csr_array(arrays, shape=(self.n, self.p))
+                matrix = part if matrix is None else matrix + part
+        if matrix is None:
+            return None
+        return _ByRows(matrix, center, (matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)))
 
     def _dense_parts(self) -> list[np.ndarray]:
         """The positions of the dense columns, the ones among them, in parts small enough to copy."""
@@ -270,13 +296,8 @@ class Design:
 
 
 def _sparse_cross(left: _ByRows, right: _ByRows, weights: np.ndarray) -> np.ndarray:
-    x_sums, y_sums = weights @ left.matrix, weights @ right.matrix
+    x_sums = weights @ left.matrix
+    y_sums = x_sums if right is left else weights @ right.matrix
     out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])
     add_outer_products(*left.arrays, *right.arrays, weights, out)
     return out
-
-
-def _grid(rows: np.ndarray, columns: np.ndarray) -> tuple:
-    """An index for these rows and columns, which increase. Slices are many times quicker, where they serve."""
-    runs = [slice(x[0], x[-1] + 1) if x[-1] - x[0] == len(x) - 1 else x for x in (rows, columns)]
-    return tuple(runs) if any(isinstance(run, slice) for run in runs) else np.ix_(rows, columns)

@@ -8,8 +8,6 @@ from shrinkpath.kernels import lanes
 from shrinkpath.kernels import sparse as kernels
 from shrinkpath.kernels.sparse import Spans
 
-SHORT = 100  # entries in a column
-
 
 class Sparse:
     def __init__(self, data: np.ndarray, indices: np.ndarray, spans: Spans, n: int) -> None:
@@ -33,9 +31,11 @@ class Sparse:
         indices = np.tile(np.arange(n, dtype=np.uint32), p)
         return cls(matrix.ravel(order="F"), indices, Spans(pointers[:-1], pointers[1:], 0), n)
 
-    def packed(self) -> "Sparse":
-        """With the columns one after another in memory, if they are so short that each would miss the cache."""
-        return Sparse.of(self.to_scipy()) if self.stored < SHORT * self.p else self
+    def packed(self, scale: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """CSC arrays of the scaled columns in float32, with each column's offset added to its rows."""
+        values, rows = np.empty(self.stored, np.float32), np.empty(self.stored, np.uint32)
+        kernels.pack_scaled(self.data, self.indices, self.spans, scale, offsets, values, rows)
+        return values, rows, np.concatenate([[0], np.cumsum(self.counts)])
 
     def with_empty_column(self) -> "Sparse":
         starts, stops, first_row = self.spans

@@ -151,10 +151,14 @@ class Likelihood:
         """The diagonal part of the Hessian in η, or of Fisher's information if `expected`."""
         return self.weights * (self.family.information(eta) if expected else self.family.curvature(self.y, eta))
 
-    def coupling(self, eta: np.ndarray) -> np.ndarray | None:
+    def coupling(self, eta: np.ndarray) -> np.ndarray:
         """c such that the Hessian between outputs k ≠ l of one row is −c[k] c[l]."""
-        return None
+        return np.zeros_like(eta)
 
     def centring(self, eta: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray:
         """Z, with at most `most` columns, such that Z Zᵀ comes off the Hessian of these columns."""
         return np.empty((len(columns), 0))
+
+    def pooled_rows(self, eta: np.ndarray, count: int) -> np.ndarray | None:
+        """`count` vectors whose products with the columns are a rough `centring`, if there are any."""
+        return None

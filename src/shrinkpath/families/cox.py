@@ -106,14 +106,17 @@ class PartialLikelihood(Likelihood):
         return denominators, hazard
 
     def _risk(self, eta: np.ndarray) -> np.ndarray:
-        risk = np.exp(eta - _middle(eta))
+        return self._shifted_risk(eta - _middle(eta))
+
+    def _shifted_risk(self, shifted: np.ndarray) -> np.ndarray:
+        risk = np.exp(shifted, out=shifted)
         risk *= self.weights
         return risk
 
     def evaluate(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        eta = eta[:, 0]
-        risk = self._risk(eta)
-        linear = eta @ self.event_weights - _middle(eta)[:, 0] * self.event_weights.sum()
+        shifted = eta[:, 0] - _middle(eta[:, 0])
+        linear = shifted @ self.event_weights
+        risk = self._shifted_risk(shifted)
         denominators, _ = self._expected(risk)
         risk -= self.event_weights
         loss = np.log(denominators, out=denominators) @ self.mean_weights - linear
@@ -133,6 +136,17 @@ class PartialLikelihood(Likelihood):
         totals = np.zeros((len(columns), pools[-1] + 1))
         survival.pooled_means(self.sets, values, self.mean_weights / denominators[0], pools, totals)
         return totals / np.sqrt(np.bincount(pools, self.mean_weights))
+
+    def pooled_rows(self, eta: np.ndarray, count: int) -> np.ndarray | None:
+        """Each row's expected events in `count` periods of time."""
+        if self.strata is not None or len(self.sets.enter):
+            return None
+        risk = self._risk(eta)
+        cumulative = self._expected(risk.copy())[1].cumsum()
+        # Risk sets change fastest near the end, where they are small.
+        edges = cumulative[((len(cumulative) - 1) * (1 - np.linspace(1, 0, count + 1) ** 2)).astype(np.int64), None]
+        expected = risk * (cumulative[self.sets.leave].clip(edges[:-1], edges[1:]) - edges[:-1])
+        return expected / np.sqrt(expected.sum(axis=1, keepdims=True) + 1e-300)
 
     def log_baseline(self, eta: np.ndarray) -> pd.DataFrame:
         _, hazard = self._expected(self._risk(eta))

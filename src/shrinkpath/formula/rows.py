@@ -38,10 +38,9 @@ class Rows:
 
 
 def all_finite(array: np.ndarray) -> bool:
-    """One pass and no temporary array. False may also mean that the sum of squares overflowed."""
-    flat = array.ravel(order="K")
+    """One pass and no temporary array. False may also mean that the sum overflowed."""
     with np.errstate(all="ignore"):
-        return bool(np.isfinite(flat @ flat))
+        return bool(np.isfinite(np.einsum("i->", array.ravel(order="K"))))
 
 
 class _Gaps:

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-LOWER, RIGHT, PLAIN, TRANSPOSED = (ord(letter) for letter in "LRNT")
+LOWER, UPPER, RIGHT, PLAIN, TRANSPOSED = (ord(letter) for letter in "LURNT")
 
 
 def _routine(name: str) -> Any:

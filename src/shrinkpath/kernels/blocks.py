@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from shrinkpath.kernels.compile import Ints, Vector, helper, inlined
-from shrinkpath.kernels.lanes import Lanes, larger, smaller, splat
+from shrinkpath.kernels.lanes import Lanes, larger, root, smaller
 
 
 class Blocks(NamedTuple):
@@ -81,9 +81,16 @@ def violations(
 @inlined
 def soft_threshold(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, z: Lanes) -> Lanes:
     """`shrink` for a block of one coordinate, in lanes."""
-    l1 = lam * splat(penalty.l1[c])
-    value = (z - larger(smaller(z, l1), splat(0.0) - l1)) / (curvature + lam * splat(penalty.l2[c]))
-    return larger(smaller(value, splat(penalty.upper[c])), splat(penalty.lower[c]))
+    l1 = lam * penalty.l1[c]
+    value = (z - larger(smaller(z, l1), 0.0 - l1)) * (1.0 / (curvature + lam * penalty.l2[c]))
+    return larger(smaller(value, penalty.upper[c]), penalty.lower[c])
+
+
+@inlined
+def kept_share(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, squares: Lanes) -> Lanes:
+    """`shrink`'s s for a group without bounds, in lanes, given ‖z‖²."""
+    size = root(squares) + 1e-300
+    return larger(size - lam * penalty.l1[c], 0.0) / (size * (curvature + lam * penalty.l2[c]))
 
 
 @helper

@@ -25,7 +25,10 @@ def extend(upper: Matrix, size: int, stop: int, floors: Vector) -> None:
     stride, count = upper.shape[1], stop - size
     if size > 0:
         panel, corner = upper[0, size:], upper[size, size:]
-        dtrsm((RIGHT, LOWER, TRANSPOSED, PLAIN, count, size, 1.0, upper, stride, panel, stride))
+        if count > 2:
+            dtrsm((RIGHT, LOWER, TRANSPOSED, PLAIN, count, size, 1.0, upper, stride, panel, stride))
+        for k in range(0 if count > 2 else count):  # dtrsm would copy the whole triangle first
+            dtrsv((LOWER, PLAIN, PLAIN, size, upper, stride, panel[k:], stride))
         dsyrk((LOWER, PLAIN, count, size, -1.0, panel, stride, 1.0, corner, stride))
     for r in range(size, stop):
         row = upper[r, r:stop]

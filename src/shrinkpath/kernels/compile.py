@@ -17,12 +17,14 @@ R = TypeVar("R")
 Vector = Annotated[np.ndarray, types.float64[::1]]
 Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
 Stack = Annotated[np.ndarray, types.float64[:, :, ::1]]
+Singles = Annotated[np.ndarray, types.float32[::1]]
 SingleMatrix = Annotated[np.ndarray, types.float32[:, ::1]]
 Ints = Annotated[np.ndarray, types.int64[::1]]
 InVector = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=True)]
 InMatrix = Annotated[np.ndarray, types.Array(types.float64, 2, "C", readonly=True)]
 InInts = Annotated[np.ndarray, types.Array(types.int64, 1, "C", readonly=True)]
 # Unsigned indices spare the check for a negative index in every gather.
+Indices = Annotated[np.ndarray, types.uint32[::1]]
 InIndices = Annotated[np.ndarray, types.Array(types.uint32, 1, "C", readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blas import LOWER, PLAIN, TRANSPOSED, dsyrk, ssyrk
+from shrinkpath.kernels.blas import PLAIN, TRANSPOSED, UPPER, dsyrk, ssyrk
 from shrinkpath.kernels.compile import (
     InInts,
     InMatrix,
@@ -17,7 +17,7 @@ from shrinkpath.kernels.compile import (
     kernel,
 )
 
-TILE_ROWS = 256
+TILE_ROWS = 192
 
 
 class Window(NamedTuple):
@@ -27,6 +27,7 @@ class Window(NamedTuple):
     columns: Ints
     center: Vector
     scale: Vector
+    ones: bool  # a column of ones follows them
 
 
 @kernel
@@ -60,15 +61,15 @@ def shifted_sums(
 
 @helper
 def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out: np.ndarray) -> None:
-    """Copy the window, rows scaled, in base's layout. A spare column at the end of `out` gets the scales."""
-    by_column, columns, center, scale = window
+    """Copy the window, rows scaled, in base's layout."""
+    by_column, columns, center, scale, ones = window
     count = columns.size
     if by_column:
         for j in range(count):
             column, line = base[columns[j], first_row:], out[j]
             for i in range(row_scale.size):
                 line[i] = (column[i] - center[j]) * scale[j] * row_scale[i]
-        if out.shape[0] > count:
+        if ones:
             for i in range(row_scale.size):
                 out[count, i] = row_scale[i]
         return
@@ -83,7 +84,7 @@ def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out
         else:
             for j in range(count):
                 line[j] = (row[np.uint64(columns[j])] - center[j]) * scale[j] * factor
-        if line.size > count:
+        if ones:
             line[count] = factor
 
 
@@ -92,34 +93,55 @@ def extract(base: InMatrix, window: Window, first_row: int, row_scale: Vector, o
     _fill(base, window, first_row, row_scale, out)
 
 
+@helper
+def _mirror(matrix: np.ndarray) -> None:
+    """Copy the lower triangle onto the upper, a cache line of columns at a time."""
+    for first in range(0, matrix.shape[0], 16):
+        for i in range(first + 1, matrix.shape[0]):
+            for j in range(np.uint64(first), np.uint64(min(first + 16, i))):
+                matrix[j, i] = matrix[i, j]
+
+
+@helper
+def _fill_beside(vectors: InMatrix, by_column: bool, first: int, row_scale: Vector, size: int, out: np.ndarray) -> None:
+    """Copy some rows of these vectors, scaled, as the last of `size` columns."""
+    for k in range(len(vectors)):
+        j = size - len(vectors) + k
+        for i in range(row_scale.size):
+            out[j if by_column else i, i if by_column else j] = vectors[k, first + i] * row_scale[i]
+
+
 @kernel
-def gram(base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: Matrix, out: Matrix) -> None:
-    """Add the upper triangle of the Gram matrix, centring each tile of rows before it is multiplied."""
+def gram(
+    base: InMatrix, window: Window, first_row: int, row_scale: Vector, beside: InMatrix, tile: Matrix, out: Matrix
+) -> None:
+    """Add to zeros the Gram matrix of the window and the vectors beside it, centring a tile of rows at a time."""
     side, size = TRANSPOSED if window.by_column else PLAIN, out.shape[0]
     for first in range(0, row_scale.size, TILE_ROWS):
         part = row_scale[first : first + TILE_ROWS]
         _fill(base, window, first_row + first, part, tile)
-        dsyrk((LOWER, side, size, part.size, 1.0, tile, tile.shape[1], 1.0, out, size))
+        _fill_beside(beside, window.by_column, first, part, size, tile)
+        dsyrk((UPPER, side, size, part.size, 1.0, tile, tile.shape[1], 1.0, out, size))
+    _mirror(out)
 
 
 @kernel
 def single_gram(
-    base: InMatrix, window: Window, first_row: int, row_scale: Vector, tile: SingleMatrix, out: SingleMatrix
+    base: InMatrix,
+    window: Window,
+    first_row: int,
+    row_scale: Vector,
+    beside: InMatrix,
+    tile: SingleMatrix,
+    out: SingleMatrix,
 ) -> None:
     side, size, one = TRANSPOSED if window.by_column else PLAIN, out.shape[0], np.float32(1)
     for first in range(0, row_scale.size, TILE_ROWS):
         part = row_scale[first : first + TILE_ROWS]
         _fill(base, window, first_row + first, part, tile)
-        ssyrk((LOWER, side, size, part.size, one, tile, tile.shape[1], one, out, size))
-
-
-@kernel
-def mirror(matrix: Matrix) -> None:
-    """Copy the upper triangle onto the lower, a cache line of columns at a time."""
-    for first in range(0, matrix.shape[0], 8):
-        for i in range(first + 1, matrix.shape[0]):
-            for j in range(first, min(first + 8, i)):
-                matrix[i, j] = matrix[j, i]
+        _fill_beside(beside, window.by_column, first, part, size, tile)
+        ssyrk((UPPER, side, size, part.size, one, tile, tile.shape[1], one, out, size))
+    _mirror(out)
 
 
 @kernel

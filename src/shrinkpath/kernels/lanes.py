@@ -1,8 +1,10 @@
-"""Eight float64 values as one machine vector, so that eight λ cost about what one does.
+"""Values for several λ as one machine vector, so that they cost about what one does.
 
-LLVM unrolls a loop this short instead of vectorising it, so the vector type is spelt out here.
+A vector has WIDTH float64 lanes, or WIDE lanes of either precision. Arithmetic spreads a plain number over the
+lanes. LLVM unrolls a loop this short instead of vectorising it, so the vector type is spelt out here.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,89 +17,111 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from shrinkpath.kernels.compile import InMatrix, Matrix, helper
 
-WIDTH = 8
+WIDTH, WIDE = 8, 16
 Lanes = Any  # a vector value; it has no counterpart in Python
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-def zeros(rows: int, dtype: type = np.float64) -> np.ndarray:
-    """A (rows, WIDTH) array whose rows do not straddle cache lines."""
-    buffer: np.ndarray = np.zeros((rows + 2) * WIDTH, dtype)
-    skip = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
+def zeros(rows: int, dtype: type = np.float64, width: int = WIDTH) -> np.ndarray:
+    """A (rows, width) array whose rows do not straddle cache lines."""
+    buffer: np.ndarray = np.zeros((rows + 2) * width, dtype)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64 // buffer.itemsize
+    return buffer[skip : skip + rows * width].reshape(rows, width)
 
 
-def packs(count: int) -> list[slice]:
+def packs(count: int, width: int = WIDTH) -> list[slice]:
     """range(count) in runs that each fit one vector."""
-    return [slice(first, min(first + WIDTH, count)) for first in range(0, count, WIDTH)]
+    return [slice(first, min(first + width, count)) for first in range(0, count, width)]
+
+
+def _vector(element: types.Float, width: int) -> ir.VectorType:
+    return ir.VectorType(ir.DoubleType() if element == types.float64 else ir.FloatType(), width)
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("shrinkpath.Lanes")
+    def __init__(self, element: types.Float, width: int) -> None:
+        super().__init__(f"shrinkpath.Lanes[{element}x{width}]")
+        self.element, self.width = element, width
 
 
-_LANES = _Lanes()
+_LANES, _VECTOR = _Lanes(types.float64, WIDTH), _vector(types.float64, WIDTH)
 intrinsic: Callable[..., Any] = extending.intrinsic
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.element, kind.width)))
 
 
-def _stored(context: Any, signature: Any) -> Any:
-    return ir.VectorType(context.get_data_type(signature.args[0].dtype), WIDTH)
+def _convert(builder: Any, value: Any, kind: _Lanes) -> Any:
+    """A vector in this precision, or a number in every lane."""
+    target = _vector(kind.element, kind.width)
+    resize = builder.fpext if kind.element == types.float64 else builder.fptrunc
+    if isinstance(value.type, ir.VectorType):
+        return resize(value, target)
+    first = builder.insert_element(target(ir.Undefined), resize(value, target.element), cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, kind.width)(None))
 
 
-def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _row_address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     row = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _stored(context, signature).as_pointer()), [row])
+    return builder.gep(builder.bitcast(data, _vector(signature.args[0].dtype, width).as_pointer()), [row])
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = signature.return_type
+    return _convert(builder, builder.load(_row_address(context, builder, signature, values, kind.width), align=4), kind)
 
 
 @intrinsic
 def load(typing_context: Any, array: Any, row: Any) -> Any:
-    """One row of a C-ordered (rows, WIDTH) array of float64 or float32."""
+    """One row of a C-ordered (rows, WIDTH) array, as float64."""
+    return _LANES(array, row), _load
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fpext(builder.load(_row_address(context, builder, signature, values), align=4), _VECTOR)
 
-    return _LANES(array, row), generate
+@intrinsic
+def load_wide(typing_context: Any, array: Any, row: Any) -> Any:
+    """One row of a C-ordered (rows, WIDE) array, in the array's own precision."""
+    return _Lanes(array.dtype, WIDE)(array, row), _load
 
 
 @intrinsic
 def store(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored = builder.fptrunc(values[2], _stored(context, signature))
-        builder.store(stored, _row_address(context, builder, signature, values), align=4)
+        stored = _convert(builder, values[2], _Lanes(array.dtype, lanes.width))
+        builder.store(stored, _row_address(context, builder, signature, values, lanes.width), align=4)
 
-    return types.void(array, row, _LANES), generate
+    return types.void(array, row, lanes), generate
+
+
+def _cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _convert(builder, values[0], signature.return_type)
 
 
 @intrinsic
 def splat(typing_context: Any, number: Any) -> Any:
-    """The same number in every lane."""
+    """The same number in WIDTH lanes."""
+    return _LANES(types.float64), _cast
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), values[0], cgutils.int32_t(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
-    return _LANES(types.float64), generate
+@intrinsic
+def single(typing_context: Any, lanes: Any) -> Any:
+    """The lanes in float32. Mixed with float64 lanes, they become float64 again."""
+    return _Lanes(types.float32, lanes.width)(lanes), _cast
 
 
 @intrinsic
 def root(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.sqrt.v{WIDTH}f64"), values)
+        prototype, name = ir.FunctionType(values[0].type, [values[0].type]), f"llvm.sqrt.v{lanes.width}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), values)
 
-    return _LANES(_LANES), generate
+    return lanes(lanes), generate
 
 
 @intrinsic
 def any_nonzero(typing_context: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
+        bits = builder.bitcast(builder.fcmp_unordered("!=", values[0], values[0].type(None)), ir.IntType(lanes.width))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    return types.boolean(_LANES), generate
+    return types.boolean(lanes), generate
 
 
 @intrinsic
@@ -145,8 +169,16 @@ def unpack(rows: Matrix, out: Matrix, place: int) -> None:
 
 
 def _define(function: Any, emit: Any) -> None:
-    type_callable(function)(lambda context: lambda a, b: _LANES if a == b == _LANES else None)
-    lower_builtin(function, _Lanes, _Lanes)(lambda context, builder, signature, pair: emit(builder, *pair))
+    def result(a: Any, b: Any) -> Any:
+        vectors = [kind for kind in (a, b) if isinstance(kind, _Lanes)]
+        return max(vectors, key=lambda kind: kind.element.bitwidth, default=None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *(_convert(builder, value, signature.return_type) for value in values))
+
+    type_callable(function)(lambda context: lambda a, b: result(a, b))
+    for pair in (_Lanes, _Lanes), (_Lanes, types.Float), (types.Float, _Lanes):
+        lower_builtin(function, *pair)(lower)
 
 
 def larger(a: Any, b: Any) -> Any:

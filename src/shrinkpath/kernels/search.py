@@ -48,6 +48,17 @@ def judge(penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, w
 
 
 @kernel
+def norms(starts: InInts, values: InMatrix, out: Matrix) -> None:
+    """The norm of each block in each row."""
+    for lane in range(len(values)):
+        for b in range(starts.size - 1):
+            total = 0.0
+            for c in range(np.uint64(starts[b]), np.uint64(starts[b + 1])):
+                total += values[lane, c] ** 2
+            out[lane, b] = np.sqrt(total)
+
+
+@kernel
 def judge_outside(l1: InVector, lambdas: InVector, pulls: InMatrix, worst: Vector, pressure: Vector) -> None:
     """Write each λ's largest |pull| − λ l1. Where that is positive, raise `pressure` to |pull| / (λ l1)."""
     for lane in range(lambdas.size):

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels.compile import (
+    Indices,
     InIndices,
     InInts,
     InMatrix,
     Ints,
     InVector,
     Matrix,
+    Singles,
     Vector,
     inlined,
     kernel,
@@ -88,6 +90,18 @@ def moments(data: InVector, rows: InIndices, spans: Spans, weights: InVector, me
         for k in entries(spans, j):
             squares += weights[rows[k] - spans.first_row] * ((data[k] - total) * unit) ** 2
         deviation[j] = np.sqrt(squares) * (high - low)
+
+
+@kernel
+def pack_scaled(
+    data: InVector, rows: InIndices, spans: Spans, scale: InVector, offsets: InInts, values: Singles, places: Indices
+) -> None:
+    """Copy the columns one after another, scaling each and adding its offset to its rows."""
+    done = 0
+    for j in range(scale.size):
+        for k in entries(spans, j):
+            values[done], places[done] = data[k] * scale[j], offsets[j] + rows[k] - spans.first_row
+            done += 1
 
 
 @kernel

@@ -5,14 +5,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError, ConvergenceWarning, DataError, warn
 from shrinkpath.inference.metrics import Metric
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.relatives import relaxed
 from shrinkpath.results.cross_validation import Curve
 from shrinkpath.results.path import Path
-from shrinkpath.selection.folds import Folds
+from shrinkpath.selection.folds import Folds, map_folds
 from shrinkpath.selection.paths import solve_path
 from shrinkpath.solver.engine import Engine, Progress, Solution
 from shrinkpath.solver.track import Track
@@ -118,11 +117,7 @@ def each_fold(folds: Folds, work: Callable[[int], T]) -> list[T]:
         except (DataError, ConvergenceError) as error:
             raise type(error)(f"In fold {folds.names[k]!r}: {error}") from None
 
-    numbers, statistics = range(len(folds.names)), folds.whole.statistics
-    # Small fits are mostly Python, so threads would only fight over the interpreter.
-    return (
-        parallel.map_over(named, numbers) if statistics.n * len(statistics.mean) > 20_000 else list(map(named, numbers))
-    )
+    return map_folds(folds.whole, named, range(len(folds.names)))
 
 
 def _still_falling(mean: np.ndarray, metric: Metric) -> bool:

@@ -1,7 +1,7 @@
 """Training samples and held-out scores, fold by fold."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from shrinkpath.results.coefficients import labelled
 from shrinkpath.selection.splits import Split
 from shrinkpath.solver.samples import Moments, MomentSample, RowSample, Sample
 from shrinkpath.solver.track import Track
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # Linear predictors are scored this many numbers at a time; the folds' Gram matrices may hold this many in all.
 _SCORED_AT_ONCE = 1_000_000
@@ -33,6 +36,12 @@ class Folds(Protocol):
     def score(self, fold: int, track: Track, metric: Metric) -> np.ndarray: ...
 
     def out_of_fold(self, tracks: Sequence[Track], kind: str, by_lambda: bool) -> Any: ...
+
+
+def map_folds(whole: Sample, work: Callable[[T], R], folds: Sequence[T]) -> list[R]:
+    """Small fits are mostly Python, so threads would only fight over the interpreter."""
+    large = whole.statistics.n * len(whole.statistics.mean) > 20_000
+    return parallel.map_over(work, folds) if large else list(map(work, folds))
 
 
 def make_folds(data: Dataset, sample: RowSample, splits: list[Split]) -> Folds:
@@ -126,7 +135,7 @@ class MomentFolds(RowFolds):
     def __init__(self, data: Dataset, sample: RowSample, splits: list[Split]) -> None:
         super().__init__(data, sample, splits)
         self.sums = FoldMoments(
-            parallel.map_over(lambda split: Moments.of_rows(sample, split.test), splits), self.repeats
+            map_folds(sample, lambda split: Moments.of_rows(sample, split.test), splits), self.repeats
         )
         self.whole = MomentSample(self.sums.whole, sample.family, sample.labels, sample)
 

@@ -1,5 +1,6 @@
 """The path driver: guess a working set, solve a batch of λ on it, and certify them against every column."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from shrinkpath.solver.working_set import GRAM_CHOICE, Attempt, Drafts, Point, W
 SMALLEST_SCALE = 1e-5
 # A block joins the working set when its gradient is expected to reach this share of its threshold.
 _SCREEN = 0.9
-_SCOUTING_TOL = 0.05
+_SCOUTING_TOL, _STONE_TOL = 0.05, 0.2
 
 
 class Run(NamedTuple):
@@ -136,35 +137,37 @@ class _Descent:
         self.drafts: Drafts | None = None  # uncertified points for the next few λ
         self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, len(lambdas) > 8)
         tall = problem.size <= min(
-            max(problem.n / 2, 150), 40 * len(lambdas) + 120, max(600, min(problem.n / 30, GRAM_CHOICE))
+            max(1.2 * problem.n, 150), 40 * len(lambdas) + 560, max(600, min(problem.n / 30, GRAM_CHOICE))
         )
-        self.screens = isinstance(problem, RowProblem) and not tall and not penalty.is_ridge
+        self.screens = isinstance(problem, RowProblem) and not tall and bool(penalty.blocks.l1.any())
         self.lambdas, self.wanted = lambdas, np.ones(len(lambdas), bool)
-        if not penalty.is_ridge and (problem.quadratic or self.screens):
+        if not penalty.is_ridge and ((problem.quadratic and not self.working.plain) or self.screens):
             self._add_stepping_stones()
         self.tol = settings.tol * settings.margin
-        self.suspects = np.zeros(penalty.count, bool)
+        self.tols = np.where(self.wanted, self.tol, max(self.tol, _STONE_TOL))
+        self.suspects, self.retrying = np.zeros(penalty.count, bool), False
 
     def _add_stepping_stones(self) -> None:
         """Bridge long jumps, which would admit far more columns than end up active."""
         bottom = self.anchor.lam * (1e-3 if self.problem.size < self.problem.n else 1e-5)
         edges = np.concatenate([[self.anchor.lam], self.lambdas]).clip(bottom, self.anchor.lam)
-        for gap in (edges[1:] < 0.6 * edges[:-1]).nonzero()[0][::-1]:
-            count = int(np.log(edges[gap + 1] / edges[gap]) / np.log(0.7))
-            stones = np.geomspace(edges[gap], edges[gap + 1], count + 2)[1:-1]
-            self.lambdas = np.insert(self.lambdas, gap, stones)
-            self.wanted = np.insert(self.wanted, gap, np.zeros(count, bool))
+        for gap in (edges[1:] < 0.4 * edges[:-1]).nonzero()[0][::-1]:
+            fall = edges[gap + 1] / edges[gap]
+            count = int(math.log(fall) / math.log(0.5))
+            stones = edges[gap] * fall ** (np.arange(1, count + 1) / (count + 1))
+            self.lambdas = np.concatenate([self.lambdas[:gap], stones, self.lambdas[gap:]])
+            self.wanted = np.concatenate([self.wanted[:gap], np.zeros(count, bool), self.wanted[gap:]])
 
     def _batch_size(self, lambdas: np.ndarray) -> int:
         """Enough λ to fill matrix products and hide Python's overhead, but few enough to guess for."""
         if self.drafts is not None:
             return len(self.drafts.theta)
-        if self.problem.quadratic and not self.screens:
+        if self.problem.quadratic and not self.working.plain and not self.screens:
             most, span = 100 if self.penalty.is_ridge else max(8, 4_000_000 // (self.problem.size**2 + 1)), 0.0
-        elif self.screens and self.problem.stored > 100_000 and not self._sweeping():
+        elif self.screens and self.problem.stored > 100_000 and not self.working.plain and not self._sweeping():
             most, span = 8, 0.45
         else:
-            most, span = self.problem.batch, 0.2
+            most, span = self.problem.batch, 0.2 * (not self.problem.quadratic or self.screens)
         return max(1, min(most, int(np.count_nonzero(lambdas > span * min(self.anchor.lam, lambdas[0])))))
 
     def run(self, keep: Callable[[Run], bool]) -> None:
@@ -178,12 +181,13 @@ class _Descent:
             parallel.checkpoint()
             careful |= self.lambdas[done] == 0
             size = 1 if careful else min(limit, self._batch_size(self.lambdas[done:]))
-            run, gradient, escapes = self._batch(self.lambdas[done : done + size], careful)
-            count = leading(run.kkt <= self.tol)
+            tols = self.tols[done : done + size]
+            run, gradient, escapes = self._batch(self.lambdas[done : done + size], tols, careful)
+            count = leading(run.kkt <= tols)
             chosen = self.wanted[done : done + count].nonzero()[0]
             if len(chosen) and not keep(run.take(chosen)):
                 return
-            done, self.drafts = done + count, None
+            done, self.drafts, self.retrying = done + count, None, count < size
             if count and done < len(self.lambdas):
                 self._move_anchor(run, gradient, count)
             if count == size:
@@ -209,26 +213,26 @@ class _Descent:
         count = len(lambdas) * bool((kkt <= self.tol).all())
         return Run(lambdas[:count], coordinates, theta.repeat(count, axis=0), np.full(count, start.loss), kkt[:count])
 
-    def _batch(self, lambdas: np.ndarray, careful: bool) -> _Checked:
+    def _batch(self, lambdas: np.ndarray, tols: np.ndarray, careful: bool) -> _Checked:
         if self.screens:
             self.working.cover(self._candidates(lambdas[-1]) | (self.drafts is not None and self.working.member))
-        if self.screens and self.drafts is None and not careful and self._sweeping():
+        if self.screens and self.drafts is None and not careful and self._sweeping() and tols.min() < _SCOUTING_TOL:
             # Sweeps converge slowly, so a rough solution first shows which blocks are worth the effort.
-            run, gradient, _ = self._solve(lambdas, max(self.tol, _SCOUTING_TOL), careful)
+            run, gradient, _ = self._solve(lambdas, np.maximum(tols, _SCOUTING_TOL), careful)
             self.drafts = Drafts(run.coordinates, run.theta, gradient)
             wanted = self.penalty.unpenalised | (self.penalty.norms(self.anchor.theta) > 0)
             wanted[self.working.blocks] |= self.working.penalty.norms(run.theta).any(axis=0)
             _, pressure = self.penalty.outside(lambdas, gradient, wanted)
             self.working.cover(wanted | _strongest(pressure, self._room()), tight=True)
-        return self._solve(lambdas, self.tol, careful)
+        return self._solve(lambdas, tols, careful)
 
-    def _solve(self, lambdas: np.ndarray, tol: float, careful: bool) -> _Checked:
+    def _solve(self, lambdas: np.ndarray, tols: np.ndarray, careful: bool) -> _Checked:
         working, scales = self.working, self.solver.scales(lambdas)
         attempt: Attempt | None = Attempt(np.empty((len(lambdas), 0)))
         if working.penalty.size:
-            attempt = working.solve(lambdas, tol * scales, self.anchor, self.drafts or self.earlier, careful)
+            attempt = working.solve(lambdas, tols * scales, self.anchor, self.drafts or self.earlier, careful)
             if lambdas[0] == 0:
-                attempt = working.settle(attempt, tol * scales[0])
+                attempt = working.settle(attempt, tols[0] * scales[0])
         if attempt is None:
             raise Unsolved(0.0, np.inf, unbounded=True)
         theta, loss, gradient = attempt
@@ -239,7 +243,7 @@ class _Descent:
         else:
             inside = working.penalty.judge(lambdas, theta, gradient.take(working.coordinates, axis=1))[0]
             outside, pressure = self.penalty.outside(lambdas, gradient, working.member)
-            worst, escapes = np.maximum(inside, outside), outside > tol * scales
+            worst, escapes = np.maximum(inside, outside), outside > tols * scales
             if escapes.any():
                 self.suspects |= _strongest(pressure, self._room())
         return _Checked(Run(lambdas, working.coordinates, theta, loss, worst / scales), gradient, escapes)
@@ -258,8 +262,8 @@ class _Descent:
 
     def _room(self) -> int:
         """How many new blocks one batch may bring in. A spare column costs little in a sweep, less if sparse."""
-        room = 100 + int(np.count_nonzero(self.anchor.theta))
-        if self._sweeping():
+        room = 100 + max(int(np.count_nonzero(self.anchor.theta)), len(self.working.coordinates) * self.retrying)
+        if self.working.suits_sweeps(room * 4, 0):
             room = max(room, 300_000 * self.problem.size // (self.problem.stored * self.problem.outputs))
         return room * self.penalty.count // self.penalty.size + 10
 

@@ -34,15 +34,15 @@ class View(ABC):
 
     @abstractmethod
     def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
-        """The Hessian at one θ. A `rough` one may use float32; `expected` asks for Fisher's information."""
+        """The Hessian at one θ. A `rough` one may be float32; `expected` asks for Fisher's information."""
 
     @abstractmethod
     def reach(self, move: np.ndarray) -> float:
         """The largest change that this move of θ makes in any row's linear predictor."""
 
-    def hessian_rows(self, first: int) -> np.ndarray:
-        """The rows from `first` on of a quadratic problem's Hessian."""
-        return self.hessian(np.zeros(len(self.coordinates)))[first:]
+    def gram(self, first: int = 0) -> np.ndarray:
+        """For least squares: the rows from `first` on of the columns' Gram matrix, which all responses share."""
+        raise NotImplementedError
 
     def separates(self, theta: np.ndarray) -> bool:
         """Whether this θ is known to order the responses perfectly."""
@@ -69,7 +69,10 @@ class Problem(ABC):
 class RowProblem(Problem):
     """A standardised design and an outcome in memory."""
 
-    def __init__(self, design: Design, outcome: Outcome, family: Family, total_weight: float) -> None:
+    def __init__(
+        self, design: Design, outcome: Outcome, family: Family, total_weight: float, lambda_count: int = 16
+    ) -> None:
+        self.chunk_rows = CHUNK_ROWS * max(1, 8 // lambda_count)
         self.design, self.outcome, self.family, self.total_weight = design, outcome, family, total_weight
         self.outputs = len(outcome.y) if family.multiple else 1
         self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
@@ -85,8 +88,18 @@ class RowProblem(Problem):
         return self.family.likelihood(self.outcome, self.total_weight)
 
     @lazy
+    def correlated(self) -> bool:
+        """Whether the Gram matrix's eigenvalues spread well beyond those of independent columns, by random probes."""
+        design = self.design
+        fitted = design.dot(np.random.default_rng(0).integers(0, 2, (8, design.p)) - 0.5)
+        weighted = fitted * self.outcome.weights
+        images = design.tdot(weighted)
+        spread = 2 * design.p * np.vdot(images, images) / np.vdot(fitted, weighted) ** 2
+        return bool(spread > 1.5 * (1 + design.p / self.n))
+
+    @lazy
     def chunks(self) -> list[tuple[slice, "RowProblem"]]:
-        count = self.n // max(CHUNK_ROWS // self.outputs, 1024) if self.family.by_rows else 1
+        count = self.n // max(self.chunk_rows // self.outputs, 1024) if self.family.by_rows else 1
         if count > 1:
             count = min(count, self.stored // (64 * self.design.p + 1)) // 2 * 2
         if count <= 1:
@@ -113,9 +126,8 @@ class RowProblem(Problem):
 
     def as_moments(self) -> "MomentProblem":
         """A quadratic problem reduced to its sums, after which no step reads the rows."""
-        y, weights = self.outcome.y, self.outcome.weights / self.total_weight
-        weighted = y * weights
-        return MomentProblem(self.design.gram(weights), self.design.tdot(weighted), np.vdot(y, weighted), self.n, self)
+        sums = self.design.gram_beside(self.outcome.y, self.outcome.weights / self.total_weight)
+        return MomentProblem(sums, self.outputs, self.n, self)
 
 
 class RowView(View):
@@ -174,7 +186,7 @@ class RowView(View):
     def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
         likelihood, size = self.problem.likelihood, len(self.coordinates)
         if self.problem.quadratic:
-            gram = self.design.gram(likelihood.weights)
+            gram = self.gram()
             return gram if self.outputs == 1 else _for_outputs(gram, self.column_of, self.output_of)
         eta = self.predictor(theta[None])
         diagonal = self.row_curvature(eta, expected)[0]
@@ -185,27 +197,47 @@ class RowView(View):
             out = self._coupled_hessian(diagonal, likelihood.coupling(eta[0]), single)
         out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
         if not self.problem.family.has_intercept:
-            most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
-            parts = parallel.runs(size, max(size * self.problem.n // 250_000, 1))
-            means = np.vstack(
-                parallel.map_over(
-                    lambda part: likelihood.centring(eta[0], self.design.select(part).dense(), most), parts
-                )
-            )
+            means = self._risk_set_means(eta[0], rough)
             out -= means @ means.T
         return out
 
-    def _coupled_hessian(self, diagonal: np.ndarray, coupling: np.ndarray | None, single: bool) -> np.ndarray:
+    def _risk_set_means(self, eta: np.ndarray, rough: bool) -> np.ndarray:
+        likelihood, size, n = self.problem.likelihood, len(self.coordinates), self.problem.n
+        pools = likelihood.pooled_rows(eta, 4) if rough and n > 3 * size else None
+        if pools is not None:
+            return self.design.tdot(pools).T
+        most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
+        parts = parallel.runs(size, max(size * n // 250_000, 1))
+        return np.vstack(
+            parallel.map_over(lambda part: likelihood.centring(eta, self.design.select(part).dense(), most), parts)
+        )
+
+    def _coupled_hessian(self, diagonal: np.ndarray, coupling: np.ndarray, single: bool) -> np.ndarray:
+        """The Hessian for several classes, from each class's row weights and `Likelihood.coupling`."""
         places = [(self.output_of == k).nonzero()[0] for k in range(self.outputs)]
+        size, n = len(self.coordinates), self.problem.n
+        if n * size <= PIECE and (
+            n * size * size < 1e8
+            or (size < self.outputs * self.design.p and 8 * self.design.stored > n * self.design.p)
+        ):
+            # One product for all pairs of classes: more arithmetic than a product for each pair, in far fewer calls.
+            columns = self.design.dense().astype(np.float32 if single else np.float64)[self.column_of]
+            coupled = columns * coupling.astype(columns.dtype)[self.output_of]
+            out = coupled @ coupled.T
+            out *= -1
+            for place, weights in zip(places, np.sqrt(diagonal).astype(columns.dtype), strict=True):
+                weighted = columns[place] * weights
+                out[place[:, None], place] = weighted @ weighted.T
+            return out
         columns = [self.column_of[place] for place in places]
         designs = [
             self.design.select(own) if len(own) == self.design.p else self.design.compact(own) for own in columns
         ]
-        out = np.zeros((len(self.coordinates),) * 2)
+        out = np.zeros((size, size))
 
         def fill(pair: tuple[int, int]) -> None:
             k, other = pair
-            weights = diagonal[k] if k == other else coupling[k] * coupling[other]  # type: ignore[index]
+            weights = diagonal[k] if k == other else coupling[k] * coupling[other]
             if np.array_equal(columns[k], columns[other]):
                 block = designs[k].gram(weights, single)
             else:
@@ -214,7 +246,7 @@ class RowView(View):
             out[np.ix_(places[other], places[k])] = block.T if k == other else -block.T
 
         used = [k for k in range(self.outputs) if len(places[k])]
-        parallel.map_over(fill, [(k, j) for k in used for j in used if j == k or (j < k and coupling is not None)])
+        parallel.map_over(fill, [(k, j) for k in used for j in used if j <= k])
         return out
 
     def row_curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
@@ -223,10 +255,11 @@ class RowView(View):
         diagonal = likelihood.curvature(eta, expected)
         return np.maximum(diagonal, 1e-14 * diagonal.sum(axis=2, keepdims=True) * likelihood.weights)
 
-    def hessian_rows(self, first: int) -> np.ndarray:
-        if self.outputs > 1 or first == 0:
-            return super().hessian_rows(first)
-        return self.design.select(slice(first, None)).cross(self.design, self.problem.likelihood.weights)
+    def gram(self, first: int = 0) -> np.ndarray:
+        weights = self.problem.likelihood.weights
+        return (
+            self.design.select(slice(first, None)).cross(self.design, weights) if first else self.design.gram(weights)
+        )
 
     def separates(self, theta: np.ndarray) -> bool:
         outcome, family = self.problem.outcome, self.problem.family
@@ -238,14 +271,15 @@ class RowView(View):
 
 
 class MomentProblem(Problem):
-    """Least squares from XᵀWX, XᵀWy (a row for each response) and yᵀWy."""
+    """Least squares from the weighted Gram matrix of the columns and, after them, the responses."""
 
     quadratic = True
 
-    def __init__(self, gram: np.ndarray, products: np.ndarray, squares: float, n: int, rows: Problem | None) -> None:
-        self.gram, self.products, self.squares, self.n, self.rows = gram, products.T.ravel(), squares, n, rows
-        self.outputs, self.size, self.stored = len(products), products.size, gram.size
-        self.multiplier = Dense(gram, by_column=False)
+    def __init__(self, sums: np.ndarray, outputs: int, n: int, rows: Problem | None) -> None:
+        p = len(sums) - outputs
+        self.gram, self.products, self.squares = sums[:p, :p].copy(), sums[:p, p:].ravel(), sums[p:, p:].trace()
+        self.outputs, self.size, self.stored, self.n, self.rows = outputs, p * outputs, p * p, n, rows
+        self.multiplier = Dense(self.gram, by_column=False)
 
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "MomentView":
         return MomentView(self, coordinates)
@@ -266,7 +300,9 @@ class MomentView(View):
         if problem.outputs == 1:
             gradient = problem.multiplier.dot(coefs)
         else:
-            gradient = (problem.gram @ coefs.reshape(len(theta), -1, problem.outputs)).reshape(len(theta), -1)
+            by_output = coefs.reshape(len(theta), -1, problem.outputs).swapaxes(1, 2)
+            products = problem.multiplier.dot(by_output.reshape(-1, len(problem.gram)))
+            gradient = products.reshape(by_output.shape).swapaxes(1, 2).reshape(len(theta), -1)
         gradient -= problem.products
         loss = (problem.squares + np.vecdot(coefs, gradient - problem.products)) / 2
         return loss, gradient if whole or self.whole else gradient.take(self.coordinates, axis=1)
@@ -275,6 +311,10 @@ class MomentView(View):
         if self.whole and self.problem.outputs == 1:
             return self.problem.gram
         return _for_outputs(self.problem.gram, *np.divmod(self.coordinates, self.problem.outputs))
+
+    def gram(self, first: int = 0) -> np.ndarray:
+        columns = self.coordinates[:: self.problem.outputs] // self.problem.outputs
+        return self.problem.gram[first:] if self.whole else self.problem.gram[columns[first:, None], columns]
 
     def reach(self, move: np.ndarray) -> float:
         return float(np.sqrt(abs(move @ self.hessian(move) @ move)))

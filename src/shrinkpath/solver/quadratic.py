@@ -6,10 +6,12 @@ import numpy as np
 
 from shrinkpath import parallel
 from shrinkpath.design.dense import Dense
-from shrinkpath.kernels import descent, lanes, plain_descent
+from shrinkpath.errors import DataError
+from shrinkpath.kernels import descent, gram_sweeps, lanes
 from shrinkpath.kernels.free_set import Factor
 from shrinkpath.penalties import Penalty
 
+GRAM_LIMIT = 12_000
 _LARGE = 300  # coordinates in a Gram matrix that is worth a second thread
 
 
@@ -31,82 +33,120 @@ class Batch(NamedTuple):
 
 
 class Model(Protocol):
+    gave_up: bool  # it converges too slowly here, and Newton steps should take over
+
     def solve(self, batch: Batch) -> np.ndarray: ...
 
 
-class GramModel:
+def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The symmetric matrix with these last rows, in the corner of an array that has room for more."""
+    size = rows.shape[1]
+    old = size - len(rows)
+    if size > len(gram):
+        gram, known = np.empty((size + min(size, 1000),) * 2, gram.dtype), gram
+        gram[:old, :old] = known[:old, :old]
+    gram[old:size, :size] = rows
+    gram[:old, old:size] = rows[:, :old].T
+    return gram
+
+
+class GramSweepModel:
+    """Coordinate descent with momentum on H, in float32. Least-squares responses share one H."""
+
+    def __init__(self, gram: np.ndarray, penalty: Penalty, final: bool) -> None:
+        """`final` says that one call solves a batch, so it may take more sweeps."""
+        self.outputs, self.gram, self.gave_up = penalty.size // len(gram), gram, False
+        self.patience = 3 if final or penalty.grouped else 1  # Newton steps on groups are slow too
+        self._adopt(gram.astype(np.float32, copy=False), penalty)
+
+    def _adopt(self, matrix: np.ndarray, penalty: Penalty) -> None:
+        starts = penalty.blocks.starts // self.outputs
+        size, widths = int(starts[-1]), starts[1:] - starts[:-1]
+        curvature = self.gram.diagonal()[:size]
+        if size > len(widths):  # Gershgorin's bound
+            first, width, places = starts[:-1].repeat(widths), widths.repeat(widths), np.arange(widths.max())[:, None]
+            entries = np.abs(self.gram[np.arange(size), first + places % width]) * (places < width)
+            curvature = np.maximum.reduceat(entries.sum(axis=0), starts[:-1])
+        self.penalty, self.arrays = (
+            penalty,
+            gram_sweeps.Gram(matrix, self.outputs, starts, np.maximum(curvature, 1e-300, dtype=np.float64)),
+        )
+        self.widest = int(widths.max())
+
+    def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
+        self.gram = _grown(self.gram, rows)
+        self._adopt(_grown(self.arrays.matrix, rows), penalty)
+
+    def solve(self, batch: Batch) -> np.ndarray:
+        out, most = np.empty((len(batch.lambdas), self.penalty.size)), self.patience * (30 + self.penalty.size // 8)
+
+        def solve(pack: slice) -> None:
+            work = gram_sweeps.scratch_for(self.penalty.size, self.outputs, self.widest)
+            own = batch.take(pack)[:4]
+            count = gram_sweeps.minimize(self.arrays, self.penalty.flat, *own, most, work, out[pack])
+            self.gave_up |= count == most
+
+        parallel.map_over(solve, lanes.packs(len(out), lanes.WIDE))
+        return out
+
+
+class NewtonModel:
     """H is held whole, with a Cholesky factor of its active part that is kept between calls."""
 
-    def __init__(self, gram: np.ndarray, penalty: Penalty, plain: bool) -> None:
-        """With `plain`, coordinate descent is tried without Newton steps, until it proves slow."""
-        self.gram, self.penalty, self.plain = gram, penalty, plain and not penalty.grouped
-        self.factor = self._empty_factor(len(gram))
+    gave_up = False
+
+    def __init__(self, gram: np.ndarray, penalty: Penalty, outputs: int = 1) -> None:
+        """`outputs` responses share this Gram matrix."""
+        if penalty.size > GRAM_LIMIT:
+            raise DataError(f"This fit needs {penalty.size:,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
+        columns = penalty.size // outputs
+        self.gram = gram if outputs == 1 else np.kron(gram[:columns, :columns], np.eye(outputs))
+        self.penalty, self.outputs, self.factor = penalty, outputs, self._empty_factor(len(self.gram), penalty)
         self.second: Factor | None = None  # for the later half of a batch, on another thread
 
-    def _empty_factor(self, capacity: int) -> Factor:
+    @staticmethod
+    def _empty_factor(capacity: int, penalty: Penalty) -> Factor:
         upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
-        owner = self.penalty.by_coordinate(np.arange(self.penalty.count))
+        owner = penalty.by_coordinate(np.arange(penalty.count))
         return Factor(upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity)))
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
-        """Take in more coordinates, given their rows of H."""
-        old, size, factor = self.penalty.size, penalty.size, self.factor
+        old, factor, used = self.penalty.size, self.factor, self.factor.tally[0]
+        self.gram = _grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
         self.penalty, self.second = penalty, None
-        if size > len(self.gram):
-            capacity, used = size + min(size, 1000), factor.tally[0]
-            gram, self.factor = np.empty((capacity, capacity)), self._empty_factor(capacity)
-            gram[:old, :old], self.gram = self.gram[:old, :old], gram
-            self.factor.upper[:used, :used], self.factor.order[:used] = (
-                factor.upper[:used, :used],
-                factor.order[:used],
-            )
-            self.factor.tally[:], self.factor.curvature[:, :old] = factor.tally, factor.curvature[:, :old]
+        if len(self.gram) > len(factor.order):
+            self.factor = new = self._empty_factor(len(self.gram), penalty)
+            new.upper[:used, :used], new.order[:used] = factor.upper[:used, :used], factor.order[:used]
+            new.tally[:], new.curvature[:, :old] = factor.tally, factor.curvature[:, :old]
         self.factor = self.factor._replace(owner=penalty.by_coordinate(np.arange(penalty.count)))
-        self.gram[old:size, :size] = rows
-        self.gram[:old, old:size] = rows[:, :old].T
 
     def solve(self, batch: Batch) -> np.ndarray:
-        out = np.empty((len(batch.lambdas), self.penalty.size))
-        self.plain = self.plain and batch.lambdas[-1] > 0 and self._solve_plainly(batch, out)
-        if not self.plain:
-            self._solve_by_newton(batch, out)
-        return out
-
-    def _solve_plainly(self, batch: Batch, out: np.ndarray) -> bool:
-        size = self.penalty.size
-        most = 12 + 2000 // size  # sweeps that cost about what Newton steps would
-
-        def solve(own: Batch, place: np.ndarray) -> bool:
-            return plain_descent.minimize(
-                self.gram, self.penalty.flat, *own[:4], most, lanes.zeros(2 * size + 2), place
-            )
-
-        if size <= _LARGE:
-            return solve(batch, out)
-        return all(parallel.map_over(lambda pack: solve(batch.take(pack), out[pack]), lanes.packs(len(out))))
-
-    def _solve_by_newton(self, batch: Batch, out: np.ndarray) -> None:
         size, work = self.penalty.size, [(slice(None), self.factor)]
+        out = np.empty((len(batch.lambdas), size))
         if len(batch.starts) > 1 and size == len(self.gram) > _LARGE:
             # One product for the batch reads the Gram matrix once, not once for each λ.
             moved = Dense(self.gram, by_column=False).dot(batch.starts - batch.centers)
             batch = batch._replace(centers=batch.starts, slopes=batch.slopes + moved)
         if len(batch.centers) > 1 and size > _LARGE and parallel.available() > 1:
-            self.second = self.second or self._empty_factor(len(self.gram))
+            self.second = self.second or self._empty_factor(len(self.gram), self.penalty)
             work = list(zip(parallel.runs(len(out), 2), [self.factor, self.second], strict=True))
 
         def solve(part: slice, factor: Factor) -> None:
             descent.minimize(self.gram, factor, self.penalty.flat, *batch.take(part), out[part])
 
         parallel.map_over(lambda pair: solve(*pair), work)
+        return out
 
 
 class SpectralModel:
-    """Ridge without bounds: one eigendecomposition serves every λ."""
+    """Ridge without bounds: one eigendecomposition serves every λ, and every least-squares response."""
+
+    gave_up = False
 
     def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
-        ridge = penalty.by_coordinate(penalty.blocks.l2)
-        self.gram, self.ridge, self.free, self.shrunk = gram, ridge, ridge == 0, ridge > 0
+        self.outputs = penalty.size // len(gram)
+        ridge = penalty.flat.l2[:: self.outputs]
+        self.gram, self.free, self.shrunk = gram, ridge == 0, ridge > 0
         self.free_inverse = np.linalg.pinv(gram[self.free][:, self.free], rtol=1e-13, hermitian=True)
         between = gram[self.free][:, self.shrunk]
         self.absorbed = self.free_inverse @ between
@@ -116,10 +156,18 @@ class SpectralModel:
         self.values, self.vectors = np.maximum(values, 0), vectors * unit[:, None]
 
     def solve(self, batch: Batch) -> np.ndarray:
-        linear = batch.centers @ self.gram - batch.slopes
+        count, size = len(batch.lambdas), len(self.gram)
+        centers, slopes = (x.reshape(-1, size, self.outputs).swapaxes(1, 2).reshape(-1, size) for x in batch[2:4])
+        linear = centers @ self.gram - slopes
         free = linear[:, self.free]
         rotated = (linear[:, self.shrunk] - free @ self.absorbed) @ self.vectors
-        shrunk = (rotated / (self.values + batch.lambdas[:, None])) @ self.vectors.T
-        out = np.empty((len(batch.lambdas), len(self.ridge)))
-        out[:, self.shrunk], out[:, self.free] = shrunk, free @ self.free_inverse - shrunk @ self.absorbed.T
-        return out
+        rotated = rotated.reshape(len(linear) // self.outputs, self.outputs, -1)
+        shrunk = (rotated / (self.values + batch.lambdas[:, None, None])).reshape(
+            count * self.outputs, -1
+        ) @ self.vectors.T
+        out = np.empty((count, size, self.outputs))
+        by_output = out.swapaxes(1, 2)
+        by_output[..., self.shrunk] = shrunk.reshape(count, self.outputs, -1)
+        by_output[..., self.free] = (free @ self.free_inverse).reshape(len(rotated), self.outputs, -1)
+        by_output[..., self.free] -= (shrunk @ self.absorbed.T).reshape(count, self.outputs, -1)
+        return out.reshape(count, -1)

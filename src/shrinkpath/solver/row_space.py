@@ -14,8 +14,9 @@ from shrinkpath.solver.track import leading
 
 
 def applies(solver: PathSolver) -> bool:
-    problem = solver.problem
-    if not (solver.penalty.is_ridge and isinstance(problem, RowProblem)):
+    """Bounds are ignored for as long as none is reached, which one at zero is at once."""
+    problem, (_, l1, _, lower, upper) = solver.problem, solver.penalty.blocks
+    if l1.any() or not (isinstance(problem, RowProblem) and lower.all() and upper.all()):
         return False
     n, p = problem.n, problem.design.p
     return bool(solver.penalised.any()) and p > 1.2 * n and n * n * p <= 3000 * problem.stored
@@ -39,11 +40,8 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
     reduced: Problem = RowProblem(basis, problem.outcome, problem.family, problem.total_weight)
     if problem.quadratic and isinstance(reduced, RowProblem):
         reduced = reduced.as_moments()
-    l2, infinite = (
-        np.repeat([1 / size, 0], [rank * outputs, len(free) * outputs]),
-        np.full(reduced.size, np.inf),
-    )
-    penalty = Penalty(Blocks(np.arange(reduced.size + 1), np.zeros(reduced.size), l2, -infinite, infinite), False)
+    l2, infinite = np.repeat([1 / size, 0], [rank, len(free)]), np.full(reduced.size, np.inf)
+    penalty = Penalty(Blocks(np.arange(basis.p + 1) * outputs, np.zeros(basis.p), l2, -infinite, infinite), False)
     inner = PathSolver(reduced, penalty, solver.settings._replace(margin=solver.settings.margin / 8))
     inner.largest_gradient = solver.largest_gradient
     done, going = 0, True
@@ -59,6 +57,8 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
         theta *= unit / size
         theta[:, free] = coefs[:, rank:]
         theta = theta.reshape(-1, outputs, design.p).transpose(0, 2, 1).reshape(-1, problem.size)
+        if solver.penalty.bounded:
+            theta = theta.clip(solver.penalty.blocks.lower, solver.penalty.blocks.upper)
         run = solver.certify(run.lambdas, np.arange(problem.size), theta)
         count = leading(run.kkt <= solver.settings.tol)
         done, going = done + count, count == 0 or keep(run.take(slice(count)))
@@ -67,7 +67,7 @@ def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) 
     try:
         inner.solve(lambdas, expand)
     except Unsolved as error:
-        if error.unbounded:
+        if error.unbounded and not solver.penalty.bounded:
             raise
     if going and done < len(lambdas):
         solver.solve(lambdas[done:], keep)

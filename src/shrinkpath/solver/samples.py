@@ -81,23 +81,21 @@ class RowSample:
     def suits_moments(self, lambda_count: int) -> bool:
         """Whether the whole Gram matrix costs less than a working set's passes over the rows."""
         n, p = self.design.n, self.design.p
-        if not self.family.quadratic or p * len(self.y) > (
-            GRAM_CHOICE if len(self.y) == 1 else max(600, min(n / 4, GRAM_CHOICE))
-        ):
+        if not self.family.quadratic or p > GRAM_CHOICE:
             return False
         if p <= 100:
             return True
         return p * p <= 2 * self.design.stored and p <= min(2 * n, 450 + 30 * lambda_count)
 
-    def row_problem(self, scaling: Scaling, total_weight: float) -> RowProblem:
+    def row_problem(self, scaling: Scaling, total_weight: float, lambda_count: int = 16) -> RowProblem:
         design = self.design.standardized(scaling.columns, scaling.center, 1 / scaling.unit, scaling.intercept)
         outcome = self.outcome
         if self.family.quadratic:
             outcome = Outcome(self.y - scaling.level[:, None], outcome.weights)
-        return RowProblem(design, outcome, self.family, total_weight)
+        return RowProblem(design, outcome, self.family, total_weight, lambda_count)
 
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem:
-        problem = self.row_problem(scaling, self.statistics.weight)
+        problem = self.row_problem(scaling, self.statistics.weight, lambda_count)
         return problem.as_moments() if self.suits_moments(lambda_count) else problem
 
 
@@ -122,12 +120,7 @@ class Moments:
         scale = _reciprocal(deviation)
         design = sample.design.standardized(np.arange(p), x_mean, scale[:p], ones=False)
         y = (sample.y - y_mean[:, None]) * scale[p:, None]
-        correlation = np.empty((len(scale),) * 2)
-        correlation[:p, :p], correlation[p:, :p] = (
-            design.gram(sample.weights),
-            design.tdot(y * sample.weights),
-        )
-        correlation[:p, p:], correlation[p:, p:] = correlation[p:, :p].T, (y * sample.weights) @ y.T
+        correlation = design.gram_beside(y, sample.weights)
         return cls(n, weight, np.concatenate([x_mean, y_mean]), deviation, correlation)
 
     @classmethod
@@ -195,7 +188,7 @@ class MomentSample:
         sums *= np.outer(spread, spread)
         sums += np.outer(mean, mean)
         rows = None if self.rows is None else self.rows.row_problem(scaling, moments.weight)
-        return MomentProblem(sums[:size, :size].copy(), sums[size:, :size], sums[size:, size:].trace(), moments.n, rows)
+        return MomentProblem(sums, outputs, moments.n, rows)
 
 
 def _reciprocal(values: np.ndarray) -> np.ndarray:

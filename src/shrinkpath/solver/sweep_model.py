@@ -3,8 +3,7 @@
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.design.sparse import SHORT
-from shrinkpath.kernels import lanes, sweeps
+from shrinkpath.kernels import lanes, momentum, sweeps
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
@@ -22,80 +21,76 @@ class SweepModel:
     def __init__(self, view: RowView, penalty: Penalty, intercept: bool) -> None:
         self.view, problem = view, view.problem
         self.outputs, self.n = problem.outputs, problem.n
-        self.centred = intercept or not problem.family.has_intercept
         constant = (view.coordinates >= problem.size - self.outputs) & intercept
         self.intercepts, blocks = constant.nonzero()[0], (~constant[penalty.blocks.starts[:-1]]).nonzero()[0]
+        self.intercept_output = view.coordinates[self.intercepts] % self.outputs
         column_of = np.arange(penalty.size) if self.outputs == 1 else view.column_of
         stored, center, scale = view.design.as_sparse()
-        # Columns of equal length come together, so that the processor foresees where each loop ends.
+        # Short columns of equal length come together, so that the processor foresees where each loop ends.
         lengths = stored.counts[column_of[penalty.blocks.starts[blocks]]]
-        blocks = blocks[np.argsort(np.minimum(lengths, SHORT).astype(np.uint8), kind="stable")]
-        self.moving, self.penalty = penalty.coordinates(blocks), penalty.restrict(blocks)
-        columns = column_of[self.moving]
-        self.columns, self.center, self.scale = stored.columns(columns).packed(), center[columns], scale[columns]
-        self.output = view.coordinates[self.moving] % self.outputs
-        self.intercept_output = view.coordinates[self.intercepts] % self.outputs
-        # Columns that share many rows may be correlated.
-        self.ordered = 0 if self.columns.stored > 0.02 * self.n * len(columns) else sweeps.ORDERED_SWEEPS
+        blocks = blocks[np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")]
+        moving, self.penalty = penalty.coordinates(blocks), penalty.restrict(blocks)
+        columns, output = column_of[moving], view.coordinates[moving] % self.outputs
+        self.columns = sweeps.Columns(
+            *stored.columns(columns).packed(scale[columns], output * self.n),
+            (center * scale)[columns],
+            output,
+            moving,
+            -(-self.penalty.sizes // self.outputs),
+            intercept or not problem.family.has_intercept,
+        )
         # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
-        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 20, _MOST_ENTRIES) // (self.columns.stored + self.n))
-        self.hit_limit = False
+        cost = len(self.columns.data) + self.n
+        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 20, _MOST_ENTRIES) // cost)
+        self.shuffled, self.gave_up = len(moving) > 2 * self.n * self.outputs or problem.correlated, False
 
     def solve(self, batch: Batch) -> np.ndarray:
-        def solve_pack(pack: slice) -> np.ndarray:
-            padded = np.minimum(np.arange(pack.start, pack.start + lanes.WIDTH), pack.stop - 1)
-            solved = self._solve_pack(batch.take(padded))
-            return solved[: pack.stop - pack.start]
-
-        return np.concatenate(parallel.map_over(solve_pack, lanes.packs(len(batch.lambdas))))
+        out = np.empty((len(batch.lambdas), batch.centers.shape[1]))
+        out[:] = batch.centers
+        parallel.map_over(lambda pack: self._solve_pack(batch.take(pack), out[pack]), lanes.packs(len(out)))
+        return out
 
     def _row_weights(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights in lanes, and their sum for each output."""
-        likelihood = self.view.problem.likelihood
         if not self.view.problem.quadratic:
             weights = self.view.row_curvature(self.view.predictor(centers))
-            return _in_lanes(weights.reshape(lanes.WIDTH, -1), np.float32), _in_lanes(weights.sum(axis=2) + 1e-300)
-        weights = likelihood.weights
+            return _in_lanes(weights.reshape(len(centers), -1), np.float32), _in_lanes(weights.sum(axis=2) + 1e-300)
+        weights = self.view.problem.likelihood.weights
         rows = weights[:1] if weights.min() == weights.max() else np.tile(weights, self.outputs)
         return _in_lanes(rows[None], np.float32), _in_lanes(np.full((1, self.outputs), weights.sum()))
 
-    def _solve_pack(self, batch: Batch) -> np.ndarray:
-        lambdas, tolerances = batch.lambdas, batch.tolerances
-        centers, slopes = (np.broadcast_to(x, (lanes.WIDTH, x.shape[1])) for x in (batch.centers, batch.slopes))
-        size, penalty = len(self.moving), self.penalty
-        matrix = (self.columns.data, self.columns.indices, self.columns.spans)
-        weights, totals = self._row_weights(centers)
-        mean, diagonal = lanes.zeros(size, np.float32), lanes.zeros(size, np.float32)
-        slope = _in_lanes(slopes[:, self.moving])
-        model = sweeps.Quadratic(self.n, self.scale, self.output, weights, totals, mean, diagonal, slope)
-        sweeps.weighted_sums(*matrix, model, self.centred)
-        level_slope = np.zeros((self.outputs, lanes.WIDTH))
-        level_slope[self.intercept_output] = slopes[:, self.intercepts].T
-        drift = mean - (self.center * self.scale)[:, None]  # each column's mean under the weights
-        slope -= drift * level_slope[self.output]
-        if penalty.grouped:
-            # Columns of different outputs do not interact, and within an output the trace bounds the rest.
-            bound = np.maximum.reduceat(diagonal, penalty.blocks.starts[:-1])
-            model = model._replace(curvature=bound * np.ceil(penalty.sizes / self.outputs, dtype=np.float32)[:, None])
-
-        start = centers[:, self.moving]
+    def _solve_pack(self, batch: Batch, out: np.ndarray) -> None:
+        penalty, outputs, size = self.penalty, self.outputs, self.penalty.size
+        level, schedule = np.zeros((len(batch.slopes), outputs)), np.zeros((len(out), momentum.ROWS))
+        level[:, self.intercept_output] = batch.slopes[:, self.intercepts]
+        schedule[:, momentum.LAMBDA], schedule[:, momentum.TOLERANCE] = batch.lambdas, batch.tolerances
+        by_column = lanes.zeros(size, np.float32), lanes.zeros(penalty.count, np.float32), lanes.zeros(size)
+        model = sweeps.Quadratic(*self._row_weights(batch.centers), _in_lanes(level), *by_column)
         now, before = (
-            sweeps.Iterate(_in_lanes(start), lanes.zeros(self.outputs * self.n, np.float32), lanes.zeros(self.outputs))
+            sweeps.Iterate(lanes.zeros(size), lanes.zeros(outputs * self.n, np.float32), lanes.zeros(outputs))
             for _ in range(2)
         )
-        count = sweeps.sweep(
-            *matrix, model, penalty.flat, lambdas[None], tolerances, self.ordered, self.most, now, before
+        scratch = np.arange(penalty.count), lanes.zeros(penalty.sizes.max(initial=1)), np.empty(size)
+        count = sweeps.minimize(
+            self.columns,
+            model,
+            penalty.flat,
+            _in_lanes(schedule),
+            batch.slopes,
+            self.shuffled,
+            self.most,
+            now,
+            before,
+            *scratch,
+            out,
         )
-        self.hit_limit |= count == self.most
-        out = centers.copy()
-        out[:, self.moving] = now.theta.T
-        shifts = drift * (now.theta - start.T)
-        for place, k in zip(self.intercepts, self.intercept_output, strict=True):
-            out[:, place] -= level_slope[k] / totals[k] + (self.output == k) @ shifts
-        return out
+        if count == self.most:
+            self.gave_up, self.shuffled = self.shuffled, True
+        out[:, self.intercepts] += model.level[self.intercept_output, : len(out)].T
 
 
 def _in_lanes(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """One row of values in each lane. The last row fills those left over."""
     out = lanes.zeros(values.shape[1], dtype)
-    out[:] = values.T
+    out[:, : len(values)], out[:, len(values) :] = values.T, values[-1, :, None]
     return out

@@ -9,12 +9,11 @@ from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem, RowView, View
-from shrinkpath.solver.quadratic import Batch, GramModel, Model, SpectralModel
+from shrinkpath.solver.quadratic import GRAM_LIMIT, Batch, GramSweepModel, Model, NewtonModel, SpectralModel
 from shrinkpath.solver.sweep_model import SweepModel
 
 # Past this many coordinates a Gram matrix and its factor take too much memory to be the first choice.
 GRAM_CHOICE = 3500
-GRAM_LIMIT = 12_000
 _BATCH_ITERATIONS, _CAREFUL_ITERATIONS = 30, 100
 
 
@@ -50,16 +49,25 @@ class WorkingSet:
         """`rough` allows float32 Hessians; `many` says that enough λ will come to repay a decomposition."""
         self.problem, self.whole_penalty, self.intercept = problem, penalty, intercept
         self.rough, self.many = rough, many
+        self.shared = problem.outputs if problem.quadratic else 1  # coordinates for each row of the Hessian
         self.blocks, self.member = np.empty(0, np.int64), np.zeros(penalty.count, bool)
+        self.coordinates = self.blocks
         self.model: Model | None = None
         self.whole = self.sweeps_failed = False
-        self.plain = True  # coordinate descent without Newton steps has been quick so far
+        direct = problem.quadratic and (
+            problem.size < (50 if penalty.grouped else 120)
+            or (many and penalty.is_ridge)
+            or not (penalty.grouped or penalty.blocks.l2.any())
+        )
+        self.plain = not direct and not (
+            penalty.grouped and penalty.bounded
+        )  # coordinate descent without Newton steps has been quick so far
         self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
         """Hold at least the blocks in this mask. Unless `tight`, others stay until they outnumber them."""
         count, fresh = np.count_nonzero(wanted), (wanted > self.member).nonzero()[0]
-        keeps = self.problem.quadratic and isinstance(self.model, GramModel)
+        keeps = self.problem.quadratic and isinstance(self.model, GramSweepModel | NewtonModel)
         if not len(fresh) and len(self.blocks) and not tight and (self.whole or len(self.blocks) <= 2 * count + 100):
             return
         grows = keeps and len(self.blocks) + len(fresh) <= min(2.5 * count + 100, GRAM_CHOICE)
@@ -69,8 +77,8 @@ class WorkingSet:
         self.penalty = self.whole_penalty if self.whole else self.whole_penalty.restrict(self.blocks)
         self.coordinates = self.whole_penalty.coordinates(self.blocks)
         self.view = self.problem.restrict(self.coordinates, self.view if grows else None)
-        if grows and isinstance(self.model, GramModel) and not self.suits_sweeps(count // 2):
-            self.model.grow(self.view.hessian_rows(self.model.penalty.size), self.penalty)
+        if grows and isinstance(self.model, GramSweepModel | NewtonModel) and not self.suits_sweeps(count // 2):
+            self.model.grow(self.view.gram(self.model.penalty.size // self.shared), self.penalty)
         else:
             self.model = None
 
@@ -82,12 +90,13 @@ class WorkingSet:
         if self.sweeps_failed:
             return size > GRAM_LIMIT
         per_column = problem.stored / problem.design.p
+        active, size = active // self.shared, size // self.shared
         if self.whole_penalty.size > problem.outputs * self.whole_penalty.count:
             least = max(1500, 6 * per_column)  # a step on a group of columns is short, so sweeps are many
-        elif problem.quadratic and problem.outputs > 1:
-            least = max(200, per_column / 4)  # sweeps alone make use of the responses' sharing one design
         else:
-            least = max(100, min(6 * per_column, 1.3 * problem.n * problem.outputs))
+            least = max(
+                50, per_column * (2 + 4 * per_column / problem.n)
+            )  # a Gram matrix is slow to form from sparse columns
         return bool(size > GRAM_CHOICE or active > least)
 
     def solve(
@@ -100,9 +109,14 @@ class WorkingSet:
         theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
         self.sweeps_failed |= careful
         sweeping = self.suits_sweeps(self.penalty.size if self.penalty.is_ridge else np.count_nonzero(theta))
-        if sweeping != isinstance(self.model, SweepModel) or (careful and isinstance(self.model, SpectralModel)):
+        if sweeping != isinstance(self.model, SweepModel) or (
+            careful and not isinstance(self.model, NewtonModel | SweepModel)
+        ):
             self.model = None
-        exact = self.problem.quadratic and not sweeping and not careful
+        self.plain &= not careful and lambdas[-1] > 0
+        if self.problem.quadratic and not sweeping and self.model is None:
+            self._renew(theta[0], careful)
+        exact = self.exact and not careful
         centers, slopes = theta, gradient
         if isinstance(hint, Drafts):
             centers = np.zeros((len(lambdas), self.problem.size))
@@ -121,23 +135,40 @@ class WorkingSet:
         if exact:
             tolerances = targets * (1e-5 if theta.size < 200 else 1e-1)  # more digits, where they are cheap
             return Attempt(self.model.solve(Batch(lambdas, tolerances, centers, slopes, theta)))
-        first = np.maximum(targets / 2, 3e-3 * lambdas * (not self.problem.quadratic and not careful))
-        trial = self.model.solve(Batch(lambdas, first, centers, slopes, theta))
+        first = np.maximum(targets / 2, 0.02 * lambdas * (not self.problem.quadratic and not careful))
+        trial = self._minimize(Batch(lambdas, first, centers, slopes, theta))
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
     def _renew(self, theta: np.ndarray, careful: bool) -> None:
         self.excess = 0
         if isinstance(self.model, SweepModel) or (self.problem.quadratic and self.model is not None):
             return
-        if len(theta) > GRAM_LIMIT:
+        if len(theta) > GRAM_LIMIT * self.shared:
             raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
-        hessian = self.view.hessian(theta, rough=self.rough and not careful)
+        hessian = self.view.gram() if self.problem.quadratic else self.view.hessian(theta, self.rough and not careful)
+        if self.plain and not careful:
+            self.model = GramSweepModel(hessian, self.penalty, self.problem.quadratic)
+        else:
+            self.model = self._direct_model(hessian, careful)
+
+    def _direct_model(self, hessian: np.ndarray, careful: bool) -> Model:
+        hessian = hessian.astype(np.float64, copy=False)
         if self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace()):
-            self.model = SpectralModel(hessian, self.penalty)
-            return
-        # Least squares is solved in one go, to more digits than plain descent finds cheaply on a large set.
-        self.plain &= not careful and (not self.problem.quadratic or (self.whole and len(theta) <= 50))
-        self.model = GramModel(hessian, self.penalty, self.plain)
+            return SpectralModel(hessian, self.penalty)
+        return NewtonModel(hessian, self.penalty, self.shared)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the model's minimum is the problem's."""
+        return self.problem.quadratic and isinstance(self.model, NewtonModel | SpectralModel)
+
+    def _minimize(self, batch: Batch) -> np.ndarray:
+        assert self.model is not None
+        out = self.model.solve(batch)
+        if isinstance(self.model, GramSweepModel) and self.model.gave_up and self.penalty.size <= GRAM_CHOICE:
+            self.model, self.plain = self._direct_model(self.model.gram, False), False
+            return self.model.solve(batch)
+        return out
 
     def _refine(
         self, lambdas: np.ndarray, targets: np.ndarray, trial: np.ndarray, anchor: Point, careful: bool
@@ -153,7 +184,6 @@ class WorkingSet:
         lanes, age = np.arange(count), 0
         for iteration in range(_CAREFUL_ITERATIONS if careful else _BATCH_ITERATIONS):
             parallel.checkpoint()
-            self.plain &= not isinstance(self.model, GramModel) or self.model.plain
             losses, slopes = view.evaluate(trial)
             search.advance(state, self.penalty.flat, lambdas, targets, slack, lanes, trial, losses, slopes)
             unsolved = (worst > targets)[lanes]
@@ -166,12 +196,14 @@ class WorkingSet:
                 self._renew(theta[lanes[len(lanes) // 2]], careful)
                 age = 0
             assert self.model is not None
-            if isinstance(self.model, SweepModel) and self.model.hit_limit and size <= GRAM_CHOICE:
+            if isinstance(self.model, SweepModel) and self.model.gave_up and size <= GRAM_CHOICE:
                 self.sweeps_failed = True
                 break
             best = theta[lanes]
-            tolerances = np.maximum(targets[lanes] / 2, worst[lanes] * (0 if self.problem.quadratic else 0.02))
-            trial = self.model.solve(Batch(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best))
+            tolerances = worst[lanes] * (0.08 * 0.97**iteration)
+            if self.problem.quadratic:
+                tolerances = np.minimum(tolerances, targets[lanes] / 2)
+            trial = self._minimize(Batch(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best))
             if steps.min() < 1:
                 step = steps[lanes, None]
                 trial = np.where(step < 1, best + step * (trial - best), trial)

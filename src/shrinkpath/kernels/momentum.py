@@ -1,0 +1,40 @@
+"""What both kinds of sweep share: Nesterov's momentum for each λ, the test for stopping, and a random order."""
+
+from shrinkpath.kernels.compile import Ints, Matrix, helper
+
+# The rows of a schedule, which has a column for each λ. The caller fills in two, and each sweep three more.
+LAMBDA, TOLERANCE = 0, 1
+FORCE = 2  # the largest change of a coordinate times its curvature
+ENERGY = 3  # the sum of force × change
+AGREEMENT = 4  # the sum of force × the whole step, momentum included
+MOMENTUM, _AGE, _LOWEST, _DOUBT = 5, 6, 7, 8
+ROWS = 9
+
+
+@helper
+def review(schedule: Matrix, first: bool, shuffled: bool) -> bool:
+    """Set the next sweep's momentum. True if every λ is solved."""
+    solved = True
+    for lane in range(schedule.shape[1]):
+        energy, lowest = schedule[ENERGY, lane], schedule[_LOWEST, lane]
+        if first:  # float32 can resolve no more than this in one call
+            schedule[TOLERANCE, lane], lowest = max(schedule[TOLERANCE, lane], 1e-5 * schedule[FORCE, lane]), energy
+        solved &= schedule[FORCE, lane] <= schedule[TOLERANCE, lane]
+        # The schedule restarts when a sweep pushes back. Momentum can make sweeps diverge, so each sign
+        # of that weakens it. In random order most such signs are noise, so there it recovers.
+        diverging = energy > 2 * lowest
+        age = schedule[_AGE, lane] + 1 if schedule[AGREEMENT, lane] > 0.3 * energy and not diverging else 0.0
+        doubt = (0.2 + 0.8 * schedule[_DOUBT, lane] if diverging else schedule[_DOUBT, lane]) * (1 - 0.03 * shuffled)
+        schedule[_AGE, lane], schedule[_DOUBT, lane] = age, doubt
+        schedule[_LOWEST, lane] = energy if diverging else min(lowest, energy)
+        schedule[MOMENTUM, lane] = (1 - doubt) * max(min(age / (age + 3), 0.7), age / (age + 8))
+    return solved
+
+
+@helper
+def shuffle(order: Ints, state: int) -> int:
+    for i in range(order.size - 1, 0, -1):
+        state = state * 6364136223846793005 + 1442695040888963407  # Knuth's generator
+        j = ((state >> 33) & 0x7FFFFFFF) * (i + 1) >> 31
+        order[i], order[j] = order[j], order[i]
+    return state
