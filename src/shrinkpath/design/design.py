@@ -197,8 +197,9 @@ class Design:
         def of_dense(design: Design, against: Design) -> list[tuple[np.ndarray, np.ndarray]]:
             return [(part, against.tdot(design.select(part).dense() * weights)) for part in design._dense_parts()]
 
+        columns: list[tuple[np.ndarray, np.ndarray]] = []
         if self._by_rows is None:
-            out, rows, columns = np.empty((self.p, other.p)), of_dense(self, other), []
+            out, rows = np.empty((self.p, other.p)), of_dense(self, other)
         elif other._by_rows is None:
             return np.ascontiguousarray(other.cross(self, weights).T)
         else:
