@@ -33,6 +33,11 @@ class Penalty:
         return np.diff(self.blocks.starts)
 
     @lazy
+    def owners(self) -> np.ndarray:
+        """Each coordinate's block."""
+        return self.by_coordinate(np.arange(self.count))
+
+    @lazy
     def flat(self) -> Blocks:
         """The blocks as kernels take them."""
         return self.blocks._replace(l1=self.by_coordinate(self.blocks.l1), l2=self.by_coordinate(self.blocks.l2))
@@ -80,7 +85,8 @@ class Penalty:
     def judge(self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's worst violation of the optimality conditions, and its penalty."""
         worst, value = np.empty((2, len(lambdas)))
-        search.judge(self.flat, lambdas, np.ascontiguousarray(theta), np.ascontiguousarray(gradient), worst, value)
+        points = np.ascontiguousarray(theta), np.ascontiguousarray(gradient)
+        search.judge(self.flat, lambdas, *points, worst, value, np.empty((4, self.size)))
         return worst, value
 
     def judge_among(
@@ -90,7 +96,7 @@ class Penalty:
         if len(coordinates) == self.size:
             return self.judge(lambdas, theta, gradient)[0]
         member = np.zeros(self.count, bool)
-        member[self.by_coordinate(np.arange(self.count))[coordinates]] = True
+        member[self.owners[coordinates]] = True
         member |= self.blocks.l1 == 0
         blocks = member.nonzero()[0]
         own = self.coordinates(blocks)

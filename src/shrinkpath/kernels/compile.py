@@ -1,14 +1,21 @@
 """The compile policy: one signature a kernel, read from its annotations, compiled on first use."""
 
+import contextlib
 import functools
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
 
 import numba
 import numpy as np
 from numba import types
+from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,6 +26,7 @@ Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
 Stack = Annotated[np.ndarray, types.float64[:, :, ::1]]
 Singles = Annotated[np.ndarray, types.float32[::1]]
 SingleMatrix = Annotated[np.ndarray, types.float32[:, ::1]]
+Marks = Annotated[np.ndarray, types.boolean[:, ::1]]
 Ints = Annotated[np.ndarray, types.int64[::1]]
 InVector = Annotated[np.ndarray, types.Array(types.float64, 1, "C", readonly=True)]
 InMatrix = Annotated[np.ndarray, types.Array(types.float64, 2, "C", readonly=True)]
@@ -35,6 +43,7 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
         "nogil": True,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
+        "no_rewrites": True,
         # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
         "fastmath": {"reassoc", "contract", "nsz"},
         # Counting references to arrays costs far more than a short loop, and only their maker needs to.
@@ -42,10 +51,46 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
     }
 
 
+class _Unfinished(codegen.JITCodeLibrary):
+    """Code that only goes into kernels. Numba would optimise and assemble it again at every level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def helper(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
-    """Compile a function that only kernels call. It may return an array only to a caller that makes none."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": inline, **_options(function)}
-    return numba.njit(function, **options)
+    """Let kernels call a function."""
+
+    @functools.cache
+    def translated(arguments: tuple[types.Type, ...]) -> Any:
+        options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline, **_options(function)}
+        flags, target = compiler.Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, options)
+        flags.no_compile, library = True, _Unfinished(target.codegen(), function.__qualname__)
+        result = compiler.compile_extra(
+            cpu_target.typing_context, target, function, arguments, None, flags, {}, library
+        )
+        if not inline:  # copies of vectorised loops are slow to compile, and no quicker to run
+            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
+        return result
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[types.Type, ...], keywords: dict) -> Any:
+            return translated(tuple(map(types.unliteral, arguments))).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = translated(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    templates.infer_global(function, types.Function(Typing))
+    return function
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
@@ -62,16 +107,29 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         # Numba's cache watches only a kernel's own file; this name makes it watch the helpers' too.
         function.__qualname__ = f"{function.__name__}_{_source_digest()}"
         jit = functools.partial(numba.njit, signature, **_options(function))
-        try:
-            return jit(cache=True)(function)
-        except (RuntimeError, OSError):  # nowhere to write
-            return jit()(function)
+        with global_compiler_lock, _collector_paused():
+            try:
+                return jit(cache=True)(function)
+            except (RuntimeError, OSError):  # nowhere to write
+                return jit()(function)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         return compiled()(*args, **kwargs)
 
     return call
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, and searching them for cycles would take a sixth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _argument_types(annotated: Any) -> list[types.Type]:

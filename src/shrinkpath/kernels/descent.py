@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkpath.kernels import free_set
 from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums, shrink, violations
-from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, Vector, helper, kernel
+from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Marks, Matrix, Vector, helper, kernel
 from shrinkpath.kernels.free_set import Factor
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest, subtract_product
 
@@ -29,6 +29,19 @@ class _Line(NamedTuple):
     scratch: Vector
 
 
+class Space(NamedTuple):
+    """Scratch space. Kernels that allocate nothing compile faster."""
+
+    vectors: Matrix
+    curvature: Matrix
+    stopped: Ints
+    free: Marks
+
+
+def space_for(size: int) -> Space:
+    return Space(np.empty((18, size)), np.empty((2, size)), np.empty(size, np.int64), np.empty((1, size), bool))
+
+
 @kernel
 def minimize(
     gram: Matrix,
@@ -39,6 +52,7 @@ def minimize(
     centers: InMatrix,
     slopes: InMatrix,
     starts: InMatrix,
+    space: Space,
     out: Matrix,
 ) -> None:
     """For each λ, minimise slope·(θ − center) + ½ (θ − center)ᵀ gram (θ − center) + penalty.
@@ -46,8 +60,8 @@ def minimize(
     Where `starts`, or `centers` and `slopes`, have one row, each λ goes on from the one before.
     """
     size = out.shape[1]
-    work = np.empty((5, size))
-    theta, pull, scratch, sizes, distance = work[0], work[1], work[2], work[3], work[4]
+    work = space.vectors
+    theta, pull, scratch, sizes, distance = work[13], work[14], work[15], work[16], work[17]
     for lane in range(lambdas.size):
         lam, tolerance = lambdas[lane], tolerances[lane]
         if lane < starts.shape[0]:
@@ -60,7 +74,7 @@ def minimize(
         best, worst, stalls = math.inf, 0.0, 0
         for turn in range(MOST_ROUNDS):
             # The active set moves first: many blocks that violate the new λ stop doing so once it has.
-            _newton(gram, factor, penalty, lam, max(tolerance / 2, 1e-14 * worst), theta, pull)
+            _newton(gram, factor, penalty, lam, max(tolerance / 2, 1e-14 * worst), theta, pull, space)
             violations(penalty, lam, theta, pull, sizes, scratch, distance)
             worst = largest(distance)
             if not worst > tolerance or stalls > MOST_STALLS:
@@ -116,12 +130,18 @@ def _sweep(
 
 @helper
 def _newton(
-    gram: Matrix, factor: Factor, penalty: Blocks, lam: float, tolerance: float, theta: Vector, pull: Vector
+    gram: Matrix,
+    factor: Factor,
+    penalty: Blocks,
+    lam: float,
+    tolerance: float,
+    theta: Vector,
+    pull: Vector,
+    space: Space,
 ) -> None:
     """Solve for the free coordinates. Those that would cross zero or a bound stop there and leave."""
     size, order, grouped = theta.size, factor.order, penalty.starts.size <= theta.size
-    work, curvature = np.empty((13, size)), np.empty((2, size))
-    free, stopped = np.empty(size, np.bool_), np.empty(size, np.int64)
+    work, curvature, stopped, free = space.vectors, space.curvature, space.stopped, space.free[0]
     origin, local = work[0], work[1]
     line = _Line(work[2], work[3], work[4], work[5], work[6], work[7], work[8])
     copy(theta, origin)

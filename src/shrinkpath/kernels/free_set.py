@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels import cholesky
-from shrinkpath.kernels.compile import Ints, Matrix, Vector, helper
+from shrinkpath.kernels.compile import Ints, Marks, Matrix, Vector, helper
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
 
 SIZE, EXTRA_ITERATIONS = 0, 1
@@ -22,6 +22,14 @@ class Factor(NamedTuple):
     tally: Ints  # SIZE, and EXTRA_ITERATIONS since the last full factorisation
     owner: Ints  # the block of each coordinate
     curvature: Matrix  # as factored: in each block diag(curvature[0]) − outer(curvature[1], curvature[1])
+    work: Matrix  # scratch space
+    marks: Marks
+
+
+def empty_factor(capacity: int, owner: np.ndarray) -> Factor:
+    upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
+    scratch = np.empty((4, capacity + cholesky.PANEL)), np.empty((2, capacity), bool)
+    return Factor(upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity)), *scratch)
 
 
 @helper
@@ -31,7 +39,7 @@ def update(factor: Factor, gram: Matrix, free: np.ndarray, curvature: Matrix) ->
     # Refactor once a stale preconditioner has cost as much as a new one would.
     if factor.tally[EXTRA_ITERATIONS] > 2 + size // 24:
         size = factor.tally[EXTRA_ITERATIONS] = 0
-    absent, renewed = np.empty(free.size, np.bool_), np.empty(free.size, np.bool_)
+    absent, renewed = factor.marks[0], factor.marks[1]
     for c in range(free.size):
         absent[c], renewed[c] = free[c], False
     for i in range(size):
@@ -50,7 +58,7 @@ def update(factor: Factor, gram: Matrix, free: np.ndarray, curvature: Matrix) ->
             rebuild = (float(size) ** 3 - float(i + 1) ** 3) / 24
             if rebuild - rotations < cheapest:
                 cut, cheapest = i, rebuild - rotations
-    size, carry = cut, np.empty(free.size + cholesky.PANEL)
+    size, carry = cut, factor.work[0]
     for i in range(cut - 1, -1, -1):
         if not free[order[i]] or renewed[owner[order[i]]]:
             cholesky.delete(upper, size, i, carry)
@@ -103,8 +111,8 @@ def add_curvature(factor: Factor, curvature: Matrix, sign: float, x: Vector, out
 def solve(factor: Factor, curvature: Matrix, tolerance: float, residual: Vector, step: Vector) -> None:
     """Write the Newton step for the right side `residual`, and leave there what remains of it."""
     size = residual.size
-    work = np.empty((4, size))
-    smoothed, direction, factored, image = work[0], work[1], work[2], work[3]
+    work = factor.work
+    smoothed, direction, factored, image = work[0, :size], work[1, :size], work[2, :size], work[3, :size]
     for i in range(size):
         step[i] = direction[i] = factored[i] = 0.0
     previous = 1.0

@@ -40,9 +40,10 @@ def _judge(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: M
 
 
 @kernel
-def judge(penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, worst: Vector, value: Vector) -> None:
-    """Write each point's worst violation of the optimality conditions, and its penalty."""
-    work = np.empty((4, theta.shape[1]))
+def judge(
+    penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, worst: Vector, value: Vector, work: Matrix
+) -> None:
+    """Write each point's worst violation of the optimality conditions, and its penalty. `work` has four rows."""
     for lane in range(lambdas.size):
         worst[lane], value[lane] = _judge(penalty, lambdas[lane], theta[lane], gradient[lane], work)
 

@@ -37,15 +37,17 @@ def largest(x: Vector) -> float:
 @helper
 def subtract_product(gram: Matrix, move: Vector, out: Vector) -> None:
     """out −= gram @ move, reading only the rows that moved, four at a time."""
-    moved = np.empty(move.size, np.int64)
-    count = 0
-    for j in range(move.size):
-        moved[count] = j
-        count += move[j] != 0.0
-    for k in range(0, count - 3, 4):
-        p, q, r, s = gram[moved[k]], gram[moved[k + 1]], gram[moved[k + 2]], gram[moved[k + 3]]
-        a, b, c, d = move[moved[k]], move[moved[k + 1]], move[moved[k + 2]], move[moved[k + 3]]
+    count = p = q = r = 0
+    for s in range(move.size):
+        if move[s] == 0.0:
+            continue
+        count += 1
+        if count % 4:
+            p, q, r = q, r, s
+            continue
+        a, b, c, d = move[p], move[q], move[r], move[s]
         for i in range(out.size):
-            out[i] -= a * p[i] + b * q[i] + c * r[i] + d * s[i]
-    for k in range(count - count % 4, count):
-        add_multiple(-move[moved[k]], gram[moved[k]], out)
+            out[i] -= a * gram[p, i] + b * gram[q, i] + c * gram[r, i] + d * gram[s, i]
+    for _ in range(count % 4):
+        add_multiple(-move[r], gram[r], out)
+        q, r = p, q

@@ -208,7 +208,7 @@ class _Descent:
         coordinates = start.theta.nonzero()[0]
         theta, kkt = start.theta[None, coordinates], np.empty(0)
         if len(lambdas):
-            worst = self.penalty.judge_among(lambdas[-1:], coordinates, theta, start.gradient[None])
+            worst, _ = self.penalty.judge(lambdas[-1:], start.theta[None], start.gradient[None])
             kkt = worst / solver.scales(lambdas)
         count = len(lambdas) * bool((kkt <= self.tol).all())
         return Run(lambdas[:count], coordinates, theta.repeat(count, axis=0), np.full(count, start.loss), kkt[:count])

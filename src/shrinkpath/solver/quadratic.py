@@ -8,7 +8,7 @@ from shrinkpath import parallel
 from shrinkpath.design.dense import Dense
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import descent, gram_sweeps, lanes
-from shrinkpath.kernels.free_set import Factor
+from shrinkpath.kernels.free_set import Factor, empty_factor
 from shrinkpath.penalties import Penalty
 
 GRAM_LIMIT = 12_000
@@ -101,24 +101,18 @@ class NewtonModel:
             raise DataError(f"This fit needs {penalty.size:,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
         columns = penalty.size // outputs
         self.gram = gram if outputs == 1 else np.kron(gram[:columns, :columns], np.eye(outputs))
-        self.penalty, self.outputs, self.factor = penalty, outputs, self._empty_factor(len(self.gram), penalty)
+        self.penalty, self.outputs, self.factor = penalty, outputs, empty_factor(len(self.gram), penalty.owners)
         self.second: Factor | None = None  # for the later half of a batch, on another thread
-
-    @staticmethod
-    def _empty_factor(capacity: int, penalty: Penalty) -> Factor:
-        upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
-        owner = penalty.by_coordinate(np.arange(penalty.count))
-        return Factor(upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity)))
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         old, factor, used = self.penalty.size, self.factor, self.factor.tally[0]
         self.gram = _grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
         self.penalty, self.second = penalty, None
         if len(self.gram) > len(factor.order):
-            self.factor = new = self._empty_factor(len(self.gram), penalty)
+            self.factor = new = empty_factor(len(self.gram), penalty.owners)
             new.upper[:used, :used], new.order[:used] = factor.upper[:used, :used], factor.order[:used]
             new.tally[:], new.curvature[:, :old] = factor.tally, factor.curvature[:, :old]
-        self.factor = self.factor._replace(owner=penalty.by_coordinate(np.arange(penalty.count)))
+        self.factor = self.factor._replace(owner=penalty.owners)
 
     def solve(self, batch: Batch) -> np.ndarray:
         size, work = self.penalty.size, [(slice(None), self.factor)]
@@ -128,11 +122,13 @@ class NewtonModel:
             moved = Dense(self.gram, by_column=False).dot(batch.starts - batch.centers)
             batch = batch._replace(centers=batch.starts, slopes=batch.slopes + moved)
         if len(batch.centers) > 1 and size > _LARGE and parallel.available() > 1:
-            self.second = self.second or self._empty_factor(len(self.gram), self.penalty)
+            self.second = self.second or empty_factor(len(self.gram), self.penalty.owners)
             work = list(zip(parallel.runs(len(out), 2), [self.factor, self.second], strict=True))
 
         def solve(part: slice, factor: Factor) -> None:
-            descent.minimize(self.gram, factor, self.penalty.flat, *batch.take(part), out[part])
+            descent.minimize(
+                self.gram, factor, self.penalty.flat, *batch.take(part), descent.space_for(size), out[part]
+            )
 
         parallel.map_over(lambda pair: solve(*pair), work)
         return out
