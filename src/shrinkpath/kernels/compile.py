@@ -69,7 +69,8 @@ def helper(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
         options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline, **_options(function)}
         flags, target = compiler.Flags(), cpu_target.target_context
         cpu_target.options.parse_as_flags(flags, options)
-        flags.no_compile, library = True, _Unfinished(target.codegen(), function.__qualname__)
+        flags.no_compile = True  # type: ignore[assignment, misc]
+        library = _Unfinished(target.codegen(), function.__qualname__)
         result = compiler.compile_extra(
             cpu_target.typing_context, target, function, arguments, None, flags, {}, library
         )

@@ -7,8 +7,9 @@ import numpy as np
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.solver.engine import Engine
 from shrinkpath.solver.path import Run
+from shrinkpath.solver.routes import GRAM_CHOICE
 from shrinkpath.solver.track import Track
-from shrinkpath.solver.working_set import GRAM_CHOICE, Point, WorkingSet
+from shrinkpath.solver.working_set import Point, WorkingSet
 
 
 def refits(engine: Engine, track: Track) -> Track:
@@ -41,7 +42,7 @@ def _refit(engine: Engine, blocks: np.ndarray, theta: np.ndarray) -> Run | None:
         return None
     working = WorkingSet(solver.problem, engine.penalty, solver.intercept, solver.settings.standardized)
     working.cover(blocks)
-    working.sweeps_failed = True  # a refit needs the Hessian, to tell whether it is finite
+    working.routes.gram_up_to = GRAM_CHOICE  # a refit needs the Hessian, to tell whether it is finite
     scale, own = solver.scales(zero), theta[None, coordinates]
     loss, gradient = working.view.evaluate(own)
     for careful in (False, True):

@@ -1,6 +1,5 @@
 """The path driver: guess a working set, solve a batch of λ on it, and certify them against every column."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,14 +8,15 @@ import numpy as np
 from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver.problems import Problem, RowProblem
+from shrinkpath.solver.problems import Problem
+from shrinkpath.solver.routes import Routes
+from shrinkpath.solver.screening import Screen, with_stepping_stones
 from shrinkpath.solver.track import leading
-from shrinkpath.solver.working_set import GRAM_CHOICE, Attempt, Drafts, Point, WorkingSet
+from shrinkpath.solver.working_set import Attempt, Drafts, Point, WorkingSet
 
 # The certificate divides by λ clipped to [SMALLEST_SCALE · g, g], where g is the null model's largest gradient.
 SMALLEST_SCALE = 1e-5
-# A block joins the working set when its gradient is expected to reach this share of its threshold.
-_SCREEN = 0.9
+# Points that only prepare for others are solved roughly.
 _SCOUTING_TOL, _STONE_TOL = 0.05, 0.2
 
 
@@ -135,39 +135,29 @@ class _Descent:
         self.anchor = start
         self.earlier: Point | None = None
         self.drafts: Drafts | None = None  # uncertified points for the next few λ
-        self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, len(lambdas) > 8)
-        tall = problem.size <= min(
-            max(1.2 * problem.n, 150), 40 * len(lambdas) + 560, max(600, min(problem.n / 30, GRAM_CHOICE))
-        )
-        self.screens = isinstance(problem, RowProblem) and not tall and bool(penalty.blocks.l1.any())
+        self.routes = Routes(problem, penalty, len(lambdas))
+        self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, self.routes)
+        self.screen, self.retrying = Screen(penalty, self.routes), False
         self.lambdas, self.wanted = lambdas, np.ones(len(lambdas), bool)
-        if not penalty.is_ridge and ((problem.quadratic and not self.working.plain) or self.screens):
-            self._add_stepping_stones()
+        if self.routes.screens:
+            lowest = start.lam * (1e-3 if problem.size < problem.n else 1e-5)
+            self.lambdas, self.wanted = with_stepping_stones(lambdas, start.lam, lowest)
         self.tol = settings.tol * settings.margin
         self.tols = np.where(self.wanted, self.tol, max(self.tol, _STONE_TOL))
-        self.suspects, self.retrying = np.zeros(penalty.count, bool), False
 
-    def _add_stepping_stones(self) -> None:
-        """Bridge long jumps, which would admit far more columns than end up active."""
-        bottom = self.anchor.lam * (1e-3 if self.problem.size < self.problem.n else 1e-5)
-        edges = np.concatenate([[self.anchor.lam], self.lambdas]).clip(bottom, self.anchor.lam)
-        for gap in (edges[1:] < 0.4 * edges[:-1]).nonzero()[0][::-1]:
-            fall = edges[gap + 1] / edges[gap]
-            count = int(math.log(fall) / math.log(0.5))
-            stones = edges[gap] * fall ** (np.arange(1, count + 1) / (count + 1))
-            self.lambdas = np.concatenate([self.lambdas[:gap], stones, self.lambdas[gap:]])
-            self.wanted = np.concatenate([self.wanted[:gap], np.zeros(count, bool), self.wanted[gap:]])
+    @property
+    def _active(self) -> int:
+        return int(np.count_nonzero(self.anchor.theta))
+
+    @property
+    def _basis(self) -> int:
+        """The number of coordinates that the next guess adds to."""
+        return max(self._active, len(self.working.coordinates) * self.retrying)
 
     def _batch_size(self, lambdas: np.ndarray) -> int:
-        """Enough λ to fill matrix products and hide Python's overhead, but few enough to guess for."""
         if self.drafts is not None:
             return len(self.drafts.theta)
-        if self.problem.quadratic and not self.working.plain and not self.screens:
-            most, span = 100 if self.penalty.is_ridge else max(8, 4_000_000 // (self.problem.size**2 + 1)), 0.0
-        elif self.screens and self.problem.stored > 100_000 and not self.working.plain and not self._sweeping():
-            most, span = 8, 0.45
-        else:
-            most, span = self.problem.batch, 0.2 * (not self.problem.quadratic or self.screens)
+        most, span = self.routes.batch_limits(self._active)
         return max(1, min(most, int(np.count_nonzero(lambdas > span * min(self.anchor.lam, lambdas[0])))))
 
     def run(self, keep: Callable[[Run], bool]) -> None:
@@ -175,7 +165,7 @@ class _Descent:
         done, limit, careful = len(idle.lambdas), len(self.lambdas), False
         if (done and not keep(idle)) or done == len(self.lambdas):
             return
-        if not self.screens:
+        if not self.routes.screens:
             self.working.cover(np.ones(self.penalty.count, bool))
         while done < len(self.lambdas):
             parallel.checkpoint()
@@ -192,9 +182,9 @@ class _Descent:
                 self._move_anchor(run, gradient, count)
             if count == size:
                 careful, limit = False, 2 * min(limit, len(self.lambdas))
-                self.suspects[:] = False
-            elif escapes[count] and (self.suspects > self.working.member).any():
-                if not careful and (self._sweeping() or not self.problem.quadratic):
+                self.screen.suspects[:] = False
+            elif escapes[count] and (self.screen.suspects > self.working.member).any():
+                if not careful and (self.routes.by_rows(self._active) or not self.problem.quadratic):
                     self.drafts = Drafts(run.coordinates, run.theta[count:], gradient[count:])
             elif careful:
                 raise Unsolved(float(self.lambdas[done:][self.wanted[done:]][0]), float(run.kkt[0]))
@@ -214,16 +204,21 @@ class _Descent:
         return Run(lambdas[:count], coordinates, theta.repeat(count, axis=0), np.full(count, start.loss), kkt[:count])
 
     def _batch(self, lambdas: np.ndarray, tols: np.ndarray, careful: bool) -> _Checked:
-        if self.screens:
-            self.working.cover(self._candidates(lambdas[-1]) | (self.drafts is not None and self.working.member))
-        if self.screens and self.drafts is None and not careful and self._sweeping() and tols.min() < _SCOUTING_TOL:
-            # Sweeps converge slowly, so a rough solution first shows which blocks are worth the effort.
+        screen, working = self.screen, self.working
+        if self.routes.screens and 3 * self._active > self.problem.size and self.routes.by_rows(self._active):
+            self.routes.screens = False  # a wrong guess now costs more than the columns that it saves
+            working.cover(np.ones(self.penalty.count, bool))
+        if not self.routes.screens:
+            return self._solve(lambdas, tols, careful)
+        candidates = screen.candidates(lambdas[-1], self.anchor, self.earlier, self._basis)
+        working.cover(candidates | (self.drafts is not None and working.member))
+        if self.drafts is None and not careful and self.routes.by_rows(self._active) and tols.min() < _SCOUTING_TOL:
+            # Sweeps over the rows are slow, so a rough solution first shows which blocks are worth the effort.
             run, gradient, _ = self._solve(lambdas, np.maximum(tols, _SCOUTING_TOL), careful)
-            self.drafts = Drafts(run.coordinates, run.theta, gradient)
-            wanted = self.penalty.unpenalised | (self.penalty.norms(self.anchor.theta) > 0)
-            wanted[self.working.blocks] |= self.working.penalty.norms(run.theta).any(axis=0)
+            self.drafts, wanted = Drafts(run.coordinates, run.theta, gradient), screen.certain(self.anchor)
+            wanted[working.blocks] |= working.penalty.norms(run.theta).any(axis=0)
             _, pressure = self.penalty.outside(lambdas, gradient, wanted)
-            self.working.cover(wanted | _strongest(pressure, self._room()), tight=True)
+            working.cover(wanted | screen.strongest(pressure, self._basis), tight=True)
         return self._solve(lambdas, tols, careful)
 
     def _solve(self, lambdas: np.ndarray, tols: np.ndarray, careful: bool) -> _Checked:
@@ -245,7 +240,7 @@ class _Descent:
             outside, pressure = self.penalty.outside(lambdas, gradient, working.member)
             worst, escapes = np.maximum(inside, outside), outside > tols * scales
             if escapes.any():
-                self.suspects |= _strongest(pressure, self._room())
+                self.screen.suspects |= self.screen.strongest(pressure, self._basis)
         return _Checked(Run(lambdas, working.coordinates, theta, loss, worst / scales), gradient, escapes)
 
     def _move_anchor(self, run: Run, gradient: np.ndarray, count: int) -> None:
@@ -256,33 +251,3 @@ class _Descent:
 
         earlier, self.anchor = point(max(count - 3, 0)) if count > 1 else self.anchor, point(count - 1)
         self.earlier = earlier if earlier.lam > self.anchor.lam else None
-
-    def _sweeping(self) -> bool:
-        return self.working.suits_sweeps(np.count_nonzero(self.anchor.theta), 0)
-
-    def _room(self) -> int:
-        """How many new blocks one batch may bring in. A spare column costs little in a sweep, less if sparse."""
-        room = 100 + max(int(np.count_nonzero(self.anchor.theta)), len(self.working.coordinates) * self.retrying)
-        if self.working.suits_sweeps(room * 4, 0):
-            room = max(room, 300_000 * self.problem.size // (self.problem.stored * self.problem.outputs))
-        return room * self.penalty.count // self.penalty.size + 10
-
-    def _candidates(self, lam: float) -> np.ndarray:
-        """The blocks that are active, or whose gradient is heading for its threshold by this λ."""
-        anchor, earlier, penalty = self.anchor, self.earlier, self.penalty
-        certain = penalty.unpenalised | (penalty.norms(anchor.theta) > 0)
-        gradient = anchor.gradient
-        if earlier is not None:
-            gradient = gradient + (anchor.lam - lam) / (earlier.lam - anchor.lam) * (gradient - earlier.gradient)
-        pressure = penalty.pulls(gradient) / (max(lam, 1e-6 * anchor.lam) * penalty.blocks.l1)
-        pressure[certain] = 0
-        return certain | self.suspects | _strongest(pressure, self._room())
-
-
-def _strongest(pressure: np.ndarray, most: int) -> np.ndarray:
-    """A mask of up to `most` blocks whose gradient is near or past its threshold."""
-    mask = pressure > _SCREEN
-    near = mask.nonzero()[0]
-    if len(near) > most:
-        mask[near[np.argpartition(pressure[near], -most)[:-most]]] = False
-    return mask

@@ -301,7 +301,7 @@ class MomentView(View):
             gradient = problem.multiplier.dot(coefs)
         else:
             by_output = coefs.reshape(len(theta), -1, problem.outputs).swapaxes(1, 2)
-            products = problem.multiplier.dot(by_output.reshape(-1, len(problem.gram)))
+            products = problem.multiplier.dot(by_output.reshape(len(theta) * problem.outputs, -1))
             gradient = products.reshape(by_output.shape).swapaxes(1, 2).reshape(len(theta), -1)
         gradient -= problem.products
         loss = (problem.squares + np.vecdot(coefs, gradient - problem.products)) / 2

@@ -5,14 +5,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.design.dense import Dense
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import descent, gram_sweeps, lanes
-from shrinkpath.kernels.free_set import Factor, empty_factor
+from shrinkpath.kernels.free_set import empty_factor
 from shrinkpath.penalties import Penalty
 
 GRAM_LIMIT = 12_000
-_LARGE = 300  # coordinates in a Gram matrix that is worth a second thread
 
 
 class Batch(NamedTuple):
@@ -33,9 +31,12 @@ class Batch(NamedTuple):
 
 
 class Model(Protocol):
-    gave_up: bool  # it converges too slowly here, and Newton steps should take over
-
     def solve(self, batch: Batch) -> np.ndarray: ...
+
+
+def require_room(size: int) -> None:
+    if size > GRAM_LIMIT:
+        raise DataError(f"This fit needs {size:,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
 
 
 def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -93,21 +94,17 @@ class GramSweepModel:
 class NewtonModel:
     """H is held whole, with a Cholesky factor of its active part that is kept between calls."""
 
-    gave_up = False
-
-    def __init__(self, gram: np.ndarray, penalty: Penalty, outputs: int = 1) -> None:
+    def __init__(self, gram: np.ndarray, penalty: Penalty, outputs: int) -> None:
         """`outputs` responses share this Gram matrix."""
-        if penalty.size > GRAM_LIMIT:
-            raise DataError(f"This fit needs {penalty.size:,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
+        require_room(penalty.size)
         columns = penalty.size // outputs
         self.gram = gram if outputs == 1 else np.kron(gram[:columns, :columns], np.eye(outputs))
         self.penalty, self.outputs, self.factor = penalty, outputs, empty_factor(len(self.gram), penalty.owners)
-        self.second: Factor | None = None  # for the later half of a batch, on another thread
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         old, factor, used = self.penalty.size, self.factor, self.factor.tally[0]
         self.gram = _grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
-        self.penalty, self.second = penalty, None
+        self.penalty = penalty
         if len(self.gram) > len(factor.order):
             self.factor = new = empty_factor(len(self.gram), penalty.owners)
             new.upper[:used, :used], new.order[:used] = factor.upper[:used, :used], factor.order[:used]
@@ -115,29 +112,13 @@ class NewtonModel:
         self.factor = self.factor._replace(owner=penalty.owners)
 
     def solve(self, batch: Batch) -> np.ndarray:
-        size, work = self.penalty.size, [(slice(None), self.factor)]
-        out = np.empty((len(batch.lambdas), size))
-        if len(batch.starts) > 1 and size == len(self.gram) > _LARGE:
-            # One product for the batch reads the Gram matrix once, not once for each λ.
-            moved = Dense(self.gram, by_column=False).dot(batch.starts - batch.centers)
-            batch = batch._replace(centers=batch.starts, slopes=batch.slopes + moved)
-        if len(batch.centers) > 1 and size > _LARGE and parallel.available() > 1:
-            self.second = self.second or empty_factor(len(self.gram), self.penalty.owners)
-            work = list(zip(parallel.runs(len(out), 2), [self.factor, self.second], strict=True))
-
-        def solve(part: slice, factor: Factor) -> None:
-            descent.minimize(
-                self.gram, factor, self.penalty.flat, *batch.take(part), descent.space_for(size), out[part]
-            )
-
-        parallel.map_over(lambda pair: solve(*pair), work)
+        out, space = np.empty((len(batch.lambdas), self.penalty.size)), descent.space_for(self.penalty.size)
+        descent.minimize(self.gram, self.factor, self.penalty.flat, *batch, space, out)
         return out
 
 
 class SpectralModel:
     """Ridge without bounds: one eigendecomposition serves every λ, and every least-squares response."""
-
-    gave_up = False
 
     def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
         self.outputs = penalty.size // len(gram)

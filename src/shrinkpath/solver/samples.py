@@ -12,7 +12,7 @@ from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Family
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.solver.problems import MomentProblem, Problem, RowProblem
-from shrinkpath.solver.working_set import GRAM_CHOICE
+from shrinkpath.solver.routes import GRAM_CHOICE
 
 
 class Statistics(NamedTuple):

@@ -5,15 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver.problems import Problem, RowProblem, RowView, View
-from shrinkpath.solver.quadratic import GRAM_LIMIT, Batch, GramSweepModel, Model, NewtonModel, SpectralModel
-from shrinkpath.solver.sweep_model import SweepModel
+from shrinkpath.solver.problems import Problem, RowView, View
+from shrinkpath.solver.quadratic import (
+    GRAM_LIMIT,
+    Batch,
+    GramSweepModel,
+    Model,
+    NewtonModel,
+    SpectralModel,
+    require_room,
+)
+from shrinkpath.solver.routes import GRAM_CHOICE, Routes
+from shrinkpath.solver.row_sweeps import RowSweepModel
 
-# Past this many coordinates a Gram matrix and its factor take too much memory to be the first choice.
-GRAM_CHOICE = 3500
 _BATCH_ITERATIONS, _CAREFUL_ITERATIONS = 30, 100
 
 
@@ -45,59 +51,36 @@ class WorkingSet:
 
     view: View
 
-    def __init__(self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, many: bool = False) -> None:
-        """`rough` allows float32 Hessians; `many` says that enough λ will come to repay a decomposition."""
-        self.problem, self.whole_penalty, self.intercept = problem, penalty, intercept
-        self.rough, self.many = rough, many
-        self.shared = problem.outputs if problem.quadratic else 1  # coordinates for each row of the Hessian
-        self.blocks, self.member = np.empty(0, np.int64), np.zeros(penalty.count, bool)
-        self.coordinates = self.blocks
+    def __init__(
+        self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, routes: Routes | None = None
+    ) -> None:
+        """`rough` allows float32 Hessians."""
+        self.problem, self.whole_penalty, self.intercept, self.rough = problem, penalty, intercept, rough
+        self.routes = routes or Routes(problem, penalty)
+        self.blocks = self.coordinates = np.empty(0, np.int64)
+        self.member, self.whole = np.zeros(penalty.count, bool), False
         self.model: Model | None = None
-        self.whole = self.sweeps_failed = False
-        direct = problem.quadratic and (
-            problem.size < (50 if penalty.grouped else 120)
-            or (many and penalty.is_ridge)
-            or not (penalty.grouped or penalty.blocks.l2.any())
-        )
-        self.plain = not direct and not (
-            penalty.grouped and penalty.bounded
-        )  # coordinate descent without Newton steps has been quick so far
         self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
         """Hold at least the blocks in this mask. Unless `tight`, others stay until they outnumber them."""
         count, fresh = np.count_nonzero(wanted), (wanted > self.member).nonzero()[0]
-        keeps = self.problem.quadratic and isinstance(self.model, GramSweepModel | NewtonModel)
         if not len(fresh) and len(self.blocks) and not tight and (self.whole or len(self.blocks) <= 2 * count + 100):
             return
-        grows = keeps and len(self.blocks) + len(fresh) <= min(2.5 * count + 100, GRAM_CHOICE)
-        self.blocks = np.concatenate([self.blocks, fresh]) if grows else wanted.nonzero()[0]
-        self.member = self.member | wanted if grows else wanted
-        self.whole = not grows and count == len(wanted)
+        # A least-squares Gram matrix never goes stale, so new blocks only add to it.
+        kept = self.model if self.problem.quadratic and isinstance(self.model, GramSweepModel | NewtonModel) else None
+        if len(self.blocks) + len(fresh) > min(2.5 * count + 100, GRAM_CHOICE):
+            kept = None
+        self.blocks = np.concatenate([self.blocks, fresh]) if kept else wanted.nonzero()[0]
+        self.member = self.member | wanted if kept else wanted
+        self.whole = not kept and count == len(wanted)
         self.penalty = self.whole_penalty if self.whole else self.whole_penalty.restrict(self.blocks)
         self.coordinates = self.whole_penalty.coordinates(self.blocks)
-        self.view = self.problem.restrict(self.coordinates, self.view if grows else None)
-        if grows and isinstance(self.model, GramSweepModel | NewtonModel) and not self.suits_sweeps(count // 2):
-            self.model.grow(self.view.gram(self.model.penalty.size // self.shared), self.penalty)
-        else:
-            self.model = None
-
-    def suits_sweeps(self, active: int | np.integer, size: int | None = None) -> bool:
-        """Whether reading the columns costs less than a Gram matrix, with this many of `size` coordinates active."""
-        problem, size = self.problem, self.penalty.size if size is None else size
-        if not isinstance(problem, RowProblem):
-            return False
-        if self.sweeps_failed:
-            return size > GRAM_LIMIT
-        per_column = problem.stored / problem.design.p
-        active, size = active // self.shared, size // self.shared
-        if self.whole_penalty.size > problem.outputs * self.whole_penalty.count:
-            least = max(1500, 6 * per_column)  # a step on a group of columns is short, so sweeps are many
-        else:
-            least = max(
-                50, per_column * (2 + 4 * per_column / problem.n)
-            )  # a Gram matrix is slow to form from sparse columns
-        return bool(size > GRAM_CHOICE or active > least)
+        self.view = self.problem.restrict(self.coordinates, self.view if kept else None)
+        self.model = None
+        if kept and not self.routes.by_rows(self.penalty.size):
+            kept.grow(self.view.gram(kept.penalty.size // self.routes.shared), self.penalty)
+            self.model = kept
 
     def solve(
         self, lambdas: np.ndarray, targets: np.ndarray, anchor: Point, hint: Point | Drafts | None, careful: bool
@@ -106,17 +89,12 @@ class WorkingSet:
 
         `careful` renews the Hessian at every step, in float64.
         """
+        routes, quadratic = self.routes, self.problem.quadratic
         theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
-        self.sweeps_failed |= careful
-        sweeping = self.suits_sweeps(self.penalty.size if self.penalty.is_ridge else np.count_nonzero(theta))
-        if sweeping != isinstance(self.model, SweepModel) or (
-            careful and not isinstance(self.model, NewtonModel | SweepModel)
-        ):
-            self.model = None
-        self.plain &= not careful and lambdas[-1] > 0
-        if self.problem.quadratic and not sweeping and self.model is None:
-            self._renew(theta[0], careful)
-        exact = self.exact and not careful
+        routes.gram_up_to = GRAM_LIMIT if careful else routes.gram_up_to
+        routes.gram_sweeps &= not careful and lambdas[-1] > 0
+        by_rows = routes.by_rows(theta.size)
+        exact = quadratic and not (by_rows or routes.gram_sweeps or careful)
         centers, slopes = theta, gradient
         if isinstance(hint, Drafts):
             centers = np.zeros((len(lambdas), self.problem.size))
@@ -127,46 +105,41 @@ class WorkingSet:
             ahead = np.minimum((anchor.lam - lambdas) / (hint.lam - anchor.lam), 8)[:, None]
             centers = theta + ahead * (theta - hint.theta[self.coordinates])
             slopes = gradient + ahead * (gradient - hint.gradient[self.coordinates])
-        if sweeping and self.model is None and isinstance(self.view, RowView):
-            self.model = SweepModel(self.view, self.penalty, self.intercept)
-        elif self.model is None or careful or self.excess > self.view.hessian_cost / 2:
-            self._renew(centers[len(centers) // 2], careful)
-        assert self.model is not None
+        self._prepare(by_rows, centers[len(centers) // 2], careful)
         if exact:
             tolerances = targets * (1e-5 if theta.size < 200 else 1e-1)  # more digits, where they are cheap
-            return Attempt(self.model.solve(Batch(lambdas, tolerances, centers, slopes, theta)))
-        first = np.maximum(targets / 2, 0.02 * lambdas * (not self.problem.quadratic and not careful))
+            return Attempt(self._minimize(Batch(lambdas, tolerances, centers, slopes, theta)))
+        first = targets / 2 if quadratic or careful else np.maximum(targets / 2, 0.02 * lambdas)
         trial = self._minimize(Batch(lambdas, first, centers, slopes, theta))
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
-    def _renew(self, theta: np.ndarray, careful: bool) -> None:
-        self.excess = 0
-        if isinstance(self.model, SweepModel) or (self.problem.quadratic and self.model is not None):
+    def _prepare(self, by_rows: bool, theta: np.ndarray, careful: bool) -> None:
+        """Have a model of the right form, with a Hessian near enough to θ."""
+        if by_rows:
+            assert isinstance(self.view, RowView)
+            if not isinstance(self.model, RowSweepModel):
+                self.model = RowSweepModel(self.view, self.penalty, self.intercept)
             return
-        if len(theta) > GRAM_LIMIT * self.shared:
-            raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
-        hessian = self.view.gram() if self.problem.quadratic else self.view.hessian(theta, self.rough and not careful)
-        if self.plain and not careful:
-            self.model = GramSweepModel(hessian, self.penalty, self.problem.quadratic)
-        else:
-            self.model = self._direct_model(hessian, careful)
+        outgrown = isinstance(self.model, GramSweepModel) and not self.routes.gram_sweeps
+        if outgrown or isinstance(self.model, RowSweepModel) or (careful and isinstance(self.model, SpectralModel)):
+            self.model = None
+        if self.model is None or careful or self.excess > self.view.hessian_cost / 2:
+            self._renew(theta, careful)
 
-    def _direct_model(self, hessian: np.ndarray, careful: bool) -> Model:
-        hessian = hessian.astype(np.float64, copy=False)
-        if self.many and self.penalty.is_ridge and not careful and np.isfinite(hessian.trace()):
-            return SpectralModel(hessian, self.penalty)
-        return NewtonModel(hessian, self.penalty, self.shared)
-
-    @property
-    def exact(self) -> bool:
-        """Whether the model's minimum is the problem's."""
-        return self.problem.quadratic and isinstance(self.model, NewtonModel | SpectralModel)
+    def _renew(self, theta: np.ndarray, careful: bool) -> None:
+        self.excess, quadratic = 0, self.problem.quadratic
+        if isinstance(self.model, RowSweepModel) or (quadratic and self.model is not None):
+            return
+        require_room(len(theta) // self.routes.shared)
+        hessian = self.view.gram() if quadratic else self.view.hessian(theta, self.rough and not careful)
+        self.model = self.routes.model(hessian, self.penalty, careful)
 
     def _minimize(self, batch: Batch) -> np.ndarray:
         assert self.model is not None
         out = self.model.solve(batch)
         if isinstance(self.model, GramSweepModel) and self.model.gave_up and self.penalty.size <= GRAM_CHOICE:
-            self.model, self.plain = self._direct_model(self.model.gram, False), False
+            self.routes.gram_sweeps = False
+            self.model = self.routes.model(self.model.gram, self.penalty, careful=False)
             return self.model.solve(batch)
         return out
 
@@ -195,11 +168,11 @@ class WorkingSet:
             if careful or (age > 4 and self.excess > view.hessian_cost):
                 self._renew(theta[lanes[len(lanes) // 2]], careful)
                 age = 0
-            assert self.model is not None
-            if isinstance(self.model, SweepModel) and self.model.gave_up and size <= GRAM_CHOICE:
-                self.sweeps_failed = True
-                break
+            if isinstance(self.model, RowSweepModel) and (self.model.gave_up or iteration > 15) and size <= GRAM_CHOICE:
+                self.routes.gram_up_to = max(self.routes.gram_up_to, GRAM_CHOICE)
+                self._prepare(False, theta[lanes[len(lanes) // 2]], careful)
             best = theta[lanes]
+            # An inexact model is not worth solving far. The share falls, in case its own stopping rule is too kind.
             tolerances = worst[lanes] * (0.08 * 0.97**iteration)
             if self.problem.quadratic:
                 tolerances = np.minimum(tolerances, targets[lanes] / 2)
@@ -217,7 +190,7 @@ class WorkingSet:
         view, zero, (theta, _, gradient) = self.view.precise(), np.zeros(1), attempt
         if not self.penalty.bounded and view.separates(theta[0]):
             return None
-        if isinstance(self.model, SweepModel):
+        if isinstance(self.model, RowSweepModel):
             return attempt
         for _ in range(4):
             self._renew(theta[0], careful=True)

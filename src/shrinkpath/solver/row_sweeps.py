@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.kernels import lanes, momentum, sweeps
+from shrinkpath.kernels import lanes, momentum, row_sweeps
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
@@ -12,7 +12,7 @@ from shrinkpath.solver.quadratic import Batch
 _LEAST_SWEEPS, _MOST_ENTRIES = 400, 300_000_000
 
 
-class SweepModel:
+class RowSweepModel:
     """The Hessian is never formed: sweeps read the columns, with each λ's own row weights.
 
     Coupling between classes, and within Cox's risk sets, is left out; Anderson mixing makes up for it.
@@ -31,7 +31,7 @@ class SweepModel:
         blocks = blocks[np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")]
         moving, self.penalty = penalty.coordinates(blocks), penalty.restrict(blocks)
         columns, output = column_of[moving], view.coordinates[moving] % self.outputs
-        self.columns = sweeps.Columns(
+        self.columns = row_sweeps.Columns(
             *stored.columns(columns).packed(scale[columns], output * self.n),
             (center * scale)[columns],
             output,
@@ -65,13 +65,13 @@ class SweepModel:
         level[:, self.intercept_output] = batch.slopes[:, self.intercepts]
         schedule[:, momentum.LAMBDA], schedule[:, momentum.TOLERANCE] = batch.lambdas, batch.tolerances
         by_column = lanes.zeros(size, np.float32), lanes.zeros(penalty.count, np.float32), lanes.zeros(size)
-        model = sweeps.Quadratic(*self._row_weights(batch.centers), _in_lanes(level), *by_column)
+        model = row_sweeps.Quadratic(*self._row_weights(batch.centers), _in_lanes(level), *by_column)
         now, before = (
-            sweeps.Iterate(lanes.zeros(size), lanes.zeros(outputs * self.n, np.float32), lanes.zeros(outputs))
+            row_sweeps.Iterate(lanes.zeros(size), lanes.zeros(outputs * self.n, np.float32), lanes.zeros(outputs))
             for _ in range(2)
         )
         scratch = np.arange(penalty.count), lanes.zeros(penalty.sizes.max(initial=1)), np.empty(size)
-        count = sweeps.minimize(
+        count = row_sweeps.minimize(
             self.columns,
             model,
             penalty.flat,

@@ -1,0 +1,65 @@
+"""Every choice between ways of solving, made from the problem's shape and from what has proved slow."""
+
+import numpy as np
+
+from shrinkpath.penalties import Penalty
+from shrinkpath.solver.problems import Problem, RowProblem
+from shrinkpath.solver.quadratic import GramSweepModel, Model, NewtonModel, SpectralModel
+
+# Past this many columns a Gram matrix takes too much memory to be the first choice.
+GRAM_CHOICE = 3500
+# Least squares this small is quicker by Newton steps than by rounds of sweeps, each of which returns to Python.
+_SMALL = 120
+
+
+class Routes:
+    def __init__(self, problem: Problem, penalty: Penalty, lambda_count: int = 1) -> None:
+        self.problem, n, size = problem, problem.n, problem.size
+        self.shared = problem.outputs if problem.quadratic else 1  # coordinates for each row of the Gram matrix
+        self.spectral = penalty.is_ridge and lambda_count > 8
+        # Without a ridge part or groups, one Newton step solves least squares.
+        linear = not penalty.grouped and (size < _SMALL or not penalty.blocks.l2.any())
+        direct = problem.quadratic and (linear or self.spectral)
+        self.gram_sweeps = not direct and not (penalty.grouped and penalty.bounded)  # until they prove slow
+        self.gram_up_to = 0  # coordinates, once sweeps over the rows have proved slow
+        # A Hessian on every column is cheaper than guessing which ones matter, unless they are many.
+        affordable = min(max(1.2 * n, 150), max(600, min(n / 30, 40 * lambda_count + 560, GRAM_CHOICE)))
+        self.screens = isinstance(problem, RowProblem) and size > affordable and bool(penalty.blocks.l1.any())
+
+    def by_rows(self, size: int) -> bool:
+        """Whether reading the columns costs less than a Gram matrix, for this many coordinates."""
+        problem = self.problem
+        if not isinstance(problem, RowProblem):
+            return False
+        if self.gram_up_to:
+            return size > self.gram_up_to
+        # A sweep reads a column twice, for half as many λ. Sparse columns make a Gram matrix slowly.
+        entries = problem.stored / problem.design.p
+        least = min(entries * (2 + 4 * entries / problem.n), GRAM_CHOICE)
+        return size > max(50 * problem.outputs, least * self.shared)
+
+    def model(self, hessian: np.ndarray, penalty: Penalty, careful: bool) -> Model:
+        """The form that a model with this Hessian takes."""
+        if self.gram_sweeps and not careful:
+            return GramSweepModel(hessian, penalty, self.problem.quadratic)
+        hessian = hessian.astype(np.float64, copy=False)
+        if self.spectral and not careful and np.isfinite(hessian.trace()):
+            return SpectralModel(hessian, penalty)
+        return NewtonModel(hessian, penalty, self.shared)
+
+    def batch_limits(self, active: int) -> tuple[int, float]:
+        """The most λ in a batch, and the share of the last solved λ that they must exceed.
+
+        Enough to fill matrix products and hide Python's overhead, but few enough to guess for.
+        """
+        problem = self.problem
+        if not self.gram_sweeps and not self.by_rows(active):
+            if (
+                problem.quadratic and not self.screens
+            ):  # nothing is guessed; returning now and then allows Ctrl-C and an early stop
+                return 100 if self.spectral else max(8, 4_000_000 // (problem.size**2 + 1)), 0.0
+            if self.screens and problem.stored > (
+                1_000_000 if problem.quadratic else 0
+            ):  # wrong guesses cost more here
+                return 8, 0.45
+        return problem.batch, 0.2
