@@ -7,18 +7,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.growth import GROWTH_SUITES
 from benchmarks.limits import LIMIT_SUITES
 from benchmarks.race import Rules, race
 from benchmarks.workloads import REAL, SUITES, sweep
 
 SWEEP_TIMEOUT = 60
+MEASURED_SUITES = LIMIT_SUITES | GROWTH_SUITES
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("filters", nargs="*", help="run only the rows whose name contains one of these")
-    add("--suite", nargs="+", default=["main"], choices=[*SUITES, *LIMIT_SUITES, "sweep", "all"])
+    add("--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "sweep", "all"])
     add("--list", action="store_true", help="print the rows' names and stop")
     add("--seed", type=int, default=0, help="of the sweep")
     add("--count", type=int, default=30, help="random problems in the sweep")
@@ -35,7 +37,7 @@ def parse_arguments():
 
 def select(args):
     """The workloads to race, and the limits to check by name."""
-    suites = [*SUITES, *LIMIT_SUITES] if "all" in args.suite else args.suite
+    suites = [*SUITES, *MEASURED_SUITES] if "all" in args.suite else args.suite
     race_suites = {**SUITES, "sweep": [*sweep(args.seed, args.count), *REAL]}
 
     def wanted(name):
@@ -45,7 +47,7 @@ def select(args):
     checks = {
         name: (measure, workload.shrunk(args.shrink))
         for suite in suites
-        for label, measure, measured_on in LIMIT_SUITES.get(suite, [])
+        for label, measure, measured_on in MEASURED_SUITES.get(suite, [])
         for workload in measured_on
         if wanted(name := f"{label}: {workload.name}")
     }
@@ -73,8 +75,11 @@ def main():
         races.append(race(workload, rules))
         show_progress(report.race_row(races[-1]))
     for name, (measure, workload) in checks.items():
-        measurements[name] = measure(workload)
-        show_progress(report.limit_row(name, measurements[name]))
+        found = measure(workload)
+        rows = {f"{name}: {part}": each for part, each in found.items()} if isinstance(found, dict) else {name: found}
+        measurements |= rows
+        for row in rows.items():
+            show_progress(report.limit_row(*row))
     if sweeping:
         races.sort(key=lambda each: each.ratio or 0)
 

@@ -36,7 +36,7 @@ Lasso.from_arrays(np.load(f"{directory}/X.npy"), np.load(f"{directory}/y.npy"), 
 @dataclass
 class Measurement:
     value: float
-    limit: float
+    limit: float | None
     unit: str
 
 

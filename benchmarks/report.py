@@ -21,12 +21,12 @@ def race_row(race):
 
 
 def limit_row(name, measurement):
-    show = _duration if measurement.unit == "s" else "{:.0f} MB".format
+    show = {"s": _duration, "MB": "{:.0f} MB".format, "×": "{:.1f}×".format}[measurement.unit]
     return {
         "check": name,
         "measured": show(measurement.value),
         "limit": show(measurement.limit),
-        "verdict": _verdict(measurement.value <= measurement.limit),
+        "verdict": _verdict(measurement.value <= measurement.limit) if measurement.limit else "",
     }
 
 

@@ -85,7 +85,10 @@ class Logit(ProbabilityLink):
         return np.log(mu / (1 - mu))
 
     def inverse(self, eta: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(np.minimum(-eta, 700)))
+        out = np.asarray(-eta, np.float64)  # in place from here: a path's predictions can be very large
+        np.exp(np.minimum(out, 700, out=out), out=out)
+        out += 1
+        return np.reciprocal(out, out=out)
 
     def derivative(self, eta: np.ndarray) -> np.ndarray:
         odds = np.exp(-np.abs(eta))

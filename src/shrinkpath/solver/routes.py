@@ -24,7 +24,8 @@ class Routes:
         self.gram_up_to = 0  # coordinates, once sweeps over the rows have proved slow
         # A Hessian on every column is cheaper than guessing which ones matter, unless they are many.
         affordable = min(max(1.2 * n, 150), max(600, min(n / 30, 40 * lambda_count + 560, GRAM_CHOICE)))
-        self.screens = isinstance(problem, RowProblem) and size > affordable and bool(penalty.blocks.l1.any())
+        wide = problem.quadratic or size > affordable  # least squares on few columns is solved from its moments
+        self.screens = isinstance(problem, RowProblem) and wide and bool(penalty.blocks.l1.any())
 
     def by_rows(self, size: int) -> bool:
         """Whether reading the columns costs less than a Gram matrix, for this many coordinates."""
@@ -35,8 +36,8 @@ class Routes:
             return size > self.gram_up_to
         # A sweep reads a column twice, for half as many λ. Sparse columns make a Gram matrix slowly.
         entries = problem.stored / problem.design.p
-        least = min(entries * (2 + 4 * entries / problem.n), GRAM_CHOICE)
-        return size > max(50 * problem.outputs, least * self.shared)
+        least = max(entries * (2 + 4 * entries / problem.n), 100_000 / problem.n, 50 * problem.outputs / self.shared)
+        return size > min(least, GRAM_CHOICE) * self.shared
 
     def model(self, hessian: np.ndarray, penalty: Penalty, careful: bool) -> Model:
         """The form that a model with this Hessian takes."""

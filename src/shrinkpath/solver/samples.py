@@ -83,7 +83,7 @@ class RowSample:
         n, p = self.design.n, self.design.p
         if not self.family.quadratic or p > GRAM_CHOICE:
             return False
-        if p <= 100:
+        if p <= min(max(100, 2 * n), 250):
             return True
         return p * p <= 2 * self.design.stored and p <= min(2 * n, 450 + 30 * lambda_count)
 
