@@ -145,6 +145,14 @@ def single_gram(
 
 
 @kernel
+def add_scaled(matrix: InMatrix, scale: InVector, out: Matrix) -> None:
+    """out += diag(scale) matrix diag(scale)."""
+    for i in range(scale.size):
+        for j in range(scale.size):
+            out[i, j] += matrix[i, j] * scale[i] * scale[j]
+
+
+@kernel
 def standardize_products(products: Matrix, sums: InVector, center: InVector, scale: InVector) -> None:
     """Turn products with raw columns into products with (x − center) × scale."""
     for lane in range(sums.size):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels.blocks import Blocks, kept_share, soft_threshold
-from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, kernel
-from shrinkpath.kernels.lanes import WIDE, any_nonzero, larger, load_wide, single, store, zeros
-from shrinkpath.kernels.momentum import AGREEMENT, ENERGY, FORCE, LAMBDA, MOMENTUM, ROWS, TOLERANCE, review, shuffle
+from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
+from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, store, zeros
+from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, ROWS, TOLERANCE, Tally, add_step, record, review, shuffle
 
 # Columns whose gradients are computed together, and then corrected as each of them moves.
 TILE = 16
@@ -41,6 +41,22 @@ def _products(gram: SingleMatrix, rows: Ints, moved: Ints, shift: SingleMatrix, 
     store(out, 4, w), store(out, 5, x), store(out, 6, y), store(out, 7, z)
 
 
+class _State(NamedTuple):
+    """Views of the scratch space. Each row holds WIDE λ."""
+
+    theta: Matrix
+    before: Matrix  # θ after the last sweep but one
+    center: Matrix
+    slope: Matrix
+    proposal: Matrix
+    schedule: Matrix
+    shift: SingleMatrix  # θ − centre, by output and column, and then a row of zeros
+    products: SingleMatrix  # of the tile's rows of the matrix with `shift`, by output and place in the tile
+    tile: Ints
+    has_moved: Ints  # by column: its shift is not zero
+    moved: Ints  # the number of such columns, and then their list
+
+
 class Scratch(NamedTuple):
     doubles: Matrix
     singles: SingleMatrix
@@ -50,8 +66,88 @@ class Scratch(NamedTuple):
 def scratch_for(size: int, outputs: int, widest: int) -> Scratch:
     """Space for one call on `size` coordinates, in blocks of at most `widest` columns."""
     room = widest + TILE + 8
-    singles = zeros(size + outputs * room + 1, np.float32, WIDE)
-    return Scratch(zeros(5 * size + ROWS, np.float64, WIDE), singles, np.zeros(3 * size + 1 + room, np.int64))
+    singles = zeros(outputs * room + size + 1, np.float32, WIDE)
+    return Scratch(zeros(5 * size + ROWS, np.float64, WIDE), singles, np.zeros(room + 3 * size + 2, np.int64))
+
+
+@inlined
+def _lay_out(scratch: Scratch, size: int, outputs: int) -> tuple[_State, Ints]:
+    """The state, and room for the order of the blocks."""
+    work, singles, indices = scratch
+    room = (len(singles) - size - 1) // outputs
+    theta, before, center, slope = work[:size], work[size:], work[2 * size :], work[3 * size :]
+    proposal, schedule, shift, tile = work[4 * size :], work[5 * size :], singles[outputs * room :], indices[:room]
+    has_moved, moved, order = indices[room:], indices[room + size :], indices[room + 2 * size + 2 :]
+    return _State(theta, before, center, slope, proposal, schedule, shift, singles, tile, has_moved, moved), order
+
+
+@inlined
+def _extrapolate(state: _State, outputs: int) -> None:
+    """Apply the momentum, and list the columns that are then off their centre."""
+    momentum, columns, moved, count = load_wide(state.schedule, MOMENTUM), len(state.theta) // outputs, state.moved, 0
+    for j in range(columns):
+        off = False
+        for k in range(outputs):
+            c = j * outputs + k
+            value = load_wide(state.theta, c)
+            ahead = value + momentum * (value - load_wide(state.before, c))
+            shift = ahead - load_wide(state.center, c)
+            store(state.before, c, value), store(state.theta, c, ahead), store(state.shift, k * columns + j, shift)
+            off |= any_nonzero(shift)
+        state.has_moved[j], moved[count + 1] = off, j
+        count += off
+    moved[0] = count
+
+
+@inlined
+def _fill_tile(gram: Gram, state: _State, order: Ints) -> tuple[int, int]:
+    """Compute the products for the first few blocks. Returns their number, and their columns'."""
+    starts, tile, height, count = gram.starts, state.tile, 0, 0
+    for b in order:
+        if count and height + starts[b + 1] - starts[b] > TILE:
+            break
+        for j in range(starts[b], starts[b + 1]):
+            tile[height] = j
+            height += 1
+        count += 1
+    moved = state.moved[1 : state.moved[0] + 1]
+    for k in range(gram.outputs):
+        for i in range(0, height, 8):
+            _products(gram.matrix, tile[i:], moved, state.shift[k * starts[-1] :], state.products[k * tile.size + i :])
+    return count, height
+
+
+@inlined
+def _step(gram: Gram, penalty: Blocks, state: _State, b: int, place: int, height: int, tally: Tally) -> Tally:
+    """A proximal step on the block that stands at this place in a tile of this height."""
+    matrix, outputs, starts, curvatures = gram
+    theta, products, room, lam = state.theta, state.products, state.tile.size, load_wide(state.schedule, LAMBDA)
+    curvature, alone, squares = curvatures[b], (starts[b + 1] - starts[b]) * outputs == 1, lam * 0.0
+    for j in range(starts[b], starts[b + 1]):
+        for k in range(outputs):
+            c = j * outputs + k
+            z = curvature * load_wide(theta, c) - load_wide(state.slope, c)
+            z = z - load_wide(products, k * room + place + j - starts[b])
+            store(state.proposal, c, z)
+            squares = squares + z * z
+    share = squares if alone else kept_share(penalty, starts[b] * outputs, lam, curvature, squares)
+    for j in range(starts[b], starts[b + 1]):
+        for k in range(outputs):
+            c = j * outputs + k
+            z = load_wide(state.proposal, c)
+            value = soft_threshold(penalty, c, lam, curvature, z) if alone else share * z
+            change = value - load_wide(theta, c)
+            if not any_nonzero(change):
+                continue
+            for i in range(place, height):
+                entry = matrix[np.uint64(state.tile[i]), j]
+                store(products, k * room + i, load_wide(products, k * room + i) + entry * single(change))
+            store(theta, c, value), store(state.shift, k * starts[-1] + j, value - load_wide(state.center, c))
+            if not state.has_moved[j]:
+                state.moved[0] += 1
+                state.moved[state.moved[0]], state.has_moved[j] = j, True
+            tally = add_step(tally, change, curvature + lam * penalty.l2[c], value - load_wide(state.before, c))
+    return tally
 
 
 @kernel
@@ -67,95 +163,37 @@ def minimize(
     out: Matrix,
 ) -> int:
     """As `descent.minimize`, from the centres, for at most WIDE λ and no group with bounds. Counts the sweeps."""
-    matrix, outputs, starts, curvatures = gram
-    work, singles, indices = scratch
-    count, size = out.shape
-    columns, blocks = size // outputs, curvatures.size
-    theta, before, center, slope = work[:size], work[size:], work[2 * size :], work[3 * size :]
-    proposal, schedule = work[4 * size :], work[5 * size :]
-    room = (len(singles) - size - 1) // outputs
-    products, shift = singles, singles[outputs * room :]  # both by output, then column
+    (count, size), starts, blocks = out.shape, gram.starts, gram.curvature.size
+    state, order = _lay_out(scratch, size, gram.outputs)
     for lane in range(WIDE):
-        k = min(lane, count - 1)
-        schedule[LAMBDA, lane], schedule[TOLERANCE, lane], k = lambdas[k], tolerances[k], min(k, len(centers) - 1)
+        k, own = min(lane, count - 1), min(lane, count - 1, len(centers) - 1)
+        state.schedule[LAMBDA, lane], state.schedule[TOLERANCE, lane] = lambdas[k], tolerances[k]
         for c in range(size):
-            theta[c, lane] = center[c, lane] = centers[k, c]
-            slope[c, lane] = slopes[k, c]
-    order, moved, has_moved, tile = indices, indices[blocks:], indices[blocks + columns + 1 :], indices[-room:]
-    lam, state, everyone, sweep = load_wide(schedule, LAMBDA), 1, True, 0
-    zero = lam * 0.0
+            state.theta[c, lane] = state.center[c, lane] = centers[own, c]
+            state.slope[c, lane] = slopes[own, c]
+    zero, seed, everyone, sweep = load_wide(state.schedule, LAMBDA) * 0.0, 1, True, 0
     while sweep < most:
         sweep += 1
-        momentum, moving, live = load_wide(schedule, MOMENTUM), 0, 0
-        for j in range(columns):
-            has_moved[j] = 0
-            for k in range(outputs):
-                c = j * outputs + k
-                value = load_wide(theta, c)
-                ahead = value + momentum * (value - load_wide(before, c))
-                store(before, c, value), store(theta, c, ahead)
-                store(shift, k * columns + j, ahead - load_wide(center, c))
-                has_moved[j] |= any_nonzero(ahead - load_wide(center, c))
-            moved[moving] = j
-            moving += has_moved[j]
+        _extrapolate(state, gram.outputs)
+        live = 0
         for b in range(blocks):
             order[live] = b
-            live += everyone or has_moved[starts[b]]
-        state = shuffle(order[:live], state)
-        worst, agreement, energy, done = zero, zero, zero, 0
+            live += everyone or state.has_moved[starts[b]]
+        seed = shuffle(order[:live], seed)  # a fixed order crawls on correlated columns
+        tally, done = (zero, zero, zero), 0
         while done < live:
-            height, last = 0, done
-            while last < live and (last == done or height + starts[order[last] + 1] - starts[order[last]] <= TILE):
-                for j in range(starts[order[last]], starts[order[last] + 1]):
-                    tile[height] = j
-                    height += 1
-                last += 1
-            for k in range(outputs):
-                for i in range(0, height, 8):
-                    _products(matrix, tile[i:], moved[:moving], shift[k * columns :], products[k * room + i :])
-            place = 0
-            for b in order[done:last]:
-                first, width, curvature = starts[b] * outputs, starts[b + 1] - starts[b], curvatures[b]
-                for _ in range(1 if width == 1 else GROUP_STEPS):
-                    squares = zero
-                    for i in range(width):
-                        for k in range(outputs):
-                            c = first + i * outputs + k
-                            z = curvature * load_wide(theta, c) - load_wide(slope, c)
-                            z = z - load_wide(products, k * room + place + i)
-                            store(proposal, c, z)
-                            squares = squares + z * z
-                    alone = width * outputs == 1
-                    share = zero if alone else kept_share(penalty, first, lam, curvature, squares)
-                    for i in range(width):
-                        j = starts[b] + i
-                        for k in range(outputs):
-                            c = j * outputs + k
-                            z = load_wide(proposal, c)
-                            value = soft_threshold(penalty, c, lam, curvature, z) if alone else share * z
-                            change = value - load_wide(theta, c)
-                            if not any_nonzero(change):
-                                continue
-                            step = single(change)
-                            for later in range(place, height):
-                                row = k * room + later
-                                store(
-                                    products, row, load_wide(products, row) + matrix[np.uint64(tile[later]), j] * step
-                                )
-                            store(theta, c, value), store(shift, k * columns + j, value - load_wide(center, c))
-                            moved[moving] = j
-                            moving, has_moved[j] = moving + 1 - has_moved[j], 1
-                            force = change * (curvature + lam * penalty.l2[c])
-                            worst, energy = larger(worst, larger(force, zero - force)), energy + force * change
-                            agreement = agreement + force * (value - load_wide(before, c))
-                place += width
-            done = last
-        store(schedule, FORCE, worst), store(schedule, AGREEMENT, agreement), store(schedule, ENERGY, energy)
-        solved = review(schedule, sweep == 1, True)
+            (tiled, height), place = _fill_tile(gram, state, order[done:live]), 0
+            for b in order[done : done + tiled]:
+                for _ in range(1 if starts[b + 1] - starts[b] == 1 else GROUP_STEPS):
+                    tally = _step(gram, penalty, state, b, place, height, tally)
+                place += starts[b + 1] - starts[b]
+            done += tiled
+        record(state.schedule, tally)
+        solved = review(state.schedule, sweep == 1, True)
         if solved and live == blocks:
             break
         everyone = solved or sweep % 8 == 2  # blocks that rest at the centre are looked at only now and then
     for k in range(count):
         for c in range(size):
-            out[k, c] = theta[c, k]
+            out[k, c] = state.theta[c, k]
     return sweep

@@ -23,7 +23,7 @@ from shrinkpath.kernels.compile import (
     kernel,
 )
 from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, single, splat, store
-from shrinkpath.kernels.momentum import AGREEMENT, ENERGY, FORCE, LAMBDA, MOMENTUM, review, shuffle
+from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, add_step, record, review, shuffle
 
 
 class Columns(NamedTuple):
@@ -159,7 +159,7 @@ def minimize(
 ) -> int:
     """Sweep from the centres in `out` until no step exceeds the tolerance. Returns the number of sweeps.
 
-    `order` lists the blocks, `group` has a row for each coordinate of the largest, and `z` is scratch space.
+    Scratch space: `order` by block, `group` by coordinate of the largest block, and `z` by coordinate.
     """
     theta = now.theta
     _begin(columns, penalty.starts, out, slopes, model, theta)
@@ -172,7 +172,7 @@ def minimize(
                 order[b] = b
         if shuffled:
             state = shuffle(order[:live], state)
-        momentum, worst, agreement, energy, kept = load(schedule, MOMENTUM), zero, zero, zero, 0
+        momentum, tally, kept = load(schedule, MOMENTUM), (zero, zero, zero), 0
         for i in range(len(now.fitted) if count > 1 else 0):
             _extrapolate(now.fitted, before.fitted, i, momentum)
         for k in range(len(now.sums)):
@@ -195,12 +195,10 @@ def minimize(
                 if any_nonzero(change):
                     _move(columns, model, now, c, change)
                     store(theta, c, value)
-                    force = change * (curvature + lam * penalty.l2[first])
-                    worst, energy = larger(worst, larger(force, zero - force)), energy + force * change
-                    agreement = agreement + force * step
+                    tally = add_step(tally, change, curvature + lam * penalty.l2[first], step)
             order[kept] = b
             kept += any_nonzero(size)
-        store(schedule, FORCE, worst), store(schedule, AGREEMENT, agreement), store(schedule, ENERGY, energy)
+        record(schedule, tally)
         solved = review(schedule, count == 1, shuffled)
         if solved and (everyone or kept == order.size):
             break

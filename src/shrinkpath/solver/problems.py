@@ -11,10 +11,10 @@ import pandas as pd
 from shrinkpath import parallel
 from shrinkpath.design import Design
 from shrinkpath.design.dense import Dense
-from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.lazy import lazy
+from shrinkpath.solver.couplings import class_hessian, risk_set_means
 
 # Rows in a chunk, so that a batch's linear predictors stay in cache.
 CHUNK_ROWS = 4096
@@ -72,7 +72,7 @@ class RowProblem(Problem):
     def __init__(
         self, design: Design, outcome: Outcome, family: Family, total_weight: float, lambda_count: int = 16
     ) -> None:
-        self.chunk_rows = CHUNK_ROWS * max(1, 8 // lambda_count)
+        self.chunk_rows = CHUNK_ROWS * max(1, 8 // lambda_count)  # longer for few λ, to spare calls
         self.design, self.outcome, self.family, self.total_weight = design, outcome, family, total_weight
         self.outputs = len(outcome.y) if family.multiple else 1
         self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
@@ -194,59 +194,13 @@ class RowView(View):
         if self.outputs == 1:
             out = self.design.gram(diagonal[0], single)
         else:
-            out = self._coupled_hessian(diagonal, likelihood.coupling(eta[0]), single)
+            out = class_hessian(
+                self.design, self.column_of, self.output_of, diagonal, likelihood.coupling(eta[0]), single
+            )
         out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
         if not self.problem.family.has_intercept:
-            means = self._risk_set_means(eta[0], rough)
+            means = risk_set_means(self.design, likelihood, eta[0], rough, self.problem.outcome.strata is not None)
             out -= means @ means.T
-        return out
-
-    def _risk_set_means(self, eta: np.ndarray, rough: bool) -> np.ndarray:
-        likelihood, size, n = self.problem.likelihood, len(self.coordinates), self.problem.n
-        pools = likelihood.pooled_rows(eta, 4) if rough and n > 3 * size else None
-        if pools is not None:
-            return self.design.tdot(pools).T
-        most = max(4 * size, 256) if rough and self.problem.outcome.strata is None else 2 * PIECE // size
-        parts = parallel.runs(size, max(size * n // 250_000, 1))
-        return np.vstack(
-            parallel.map_over(lambda part: likelihood.centring(eta, self.design.select(part).dense(), most), parts)
-        )
-
-    def _coupled_hessian(self, diagonal: np.ndarray, coupling: np.ndarray, single: bool) -> np.ndarray:
-        """The Hessian for several classes, from each class's row weights and `Likelihood.coupling`."""
-        places = [(self.output_of == k).nonzero()[0] for k in range(self.outputs)]
-        size, n = len(self.coordinates), self.problem.n
-        if n * size <= PIECE and (
-            n * size * size < 1e8
-            or (size < self.outputs * self.design.p and 8 * self.design.stored > n * self.design.p)
-        ):
-            # One product for all pairs of classes: more arithmetic than a product for each pair, in far fewer calls.
-            columns = self.design.dense().astype(np.float32 if single else np.float64)[self.column_of]
-            coupled = columns * coupling.astype(columns.dtype)[self.output_of]
-            out = coupled @ coupled.T
-            out *= -1
-            for place, weights in zip(places, np.sqrt(diagonal).astype(columns.dtype), strict=True):
-                weighted = columns[place] * weights
-                out[place[:, None], place] = weighted @ weighted.T
-            return out
-        columns = [self.column_of[place] for place in places]
-        designs = [
-            self.design.select(own) if len(own) == self.design.p else self.design.compact(own) for own in columns
-        ]
-        out = np.zeros((size, size))
-
-        def fill(pair: tuple[int, int]) -> None:
-            k, other = pair
-            weights = diagonal[k] if k == other else coupling[k] * coupling[other]
-            if np.array_equal(columns[k], columns[other]):
-                block = designs[k].gram(weights, single)
-            else:
-                block = designs[k].cross(designs[other], weights)
-            out[np.ix_(places[k], places[other])] = block if k == other else -block
-            out[np.ix_(places[other], places[k])] = block.T if k == other else -block.T
-
-        used = [k for k in range(self.outputs) if len(places[k])]
-        parallel.map_over(fill, [(k, j) for k in used for j in used if j <= k])
         return out
 
     def row_curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:

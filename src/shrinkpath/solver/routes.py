@@ -16,6 +16,8 @@ class Routes:
     def __init__(self, problem: Problem, penalty: Penalty, lambda_count: int = 1) -> None:
         self.problem, n, size = problem, problem.n, problem.size
         self.shared = problem.outputs if problem.quadratic else 1  # coordinates for each row of the Gram matrix
+        # Sweeps over dense rows take short steps on a group of columns, so they are many.
+        self.dense_cost = 16 if penalty.size > problem.outputs * penalty.count else 4
         self.spectral = penalty.is_ridge and lambda_count > 8
         # Without a ridge part or groups, one Newton step solves least squares.
         linear = not penalty.grouped and (size < _SMALL or not penalty.blocks.l2.any())
@@ -36,7 +38,11 @@ class Routes:
             return size > self.gram_up_to
         # A sweep reads a column twice, for half as many λ. Sparse columns make a Gram matrix slowly.
         entries = problem.stored / problem.design.p
-        least = max(entries * (2 + 4 * entries / problem.n), 100_000 / problem.n, 50 * problem.outputs / self.shared)
+        least = max(
+            entries * (2 + self.dense_cost * entries / problem.n),
+            100_000 / problem.n,
+            50 * problem.outputs / self.shared,
+        )
         return size > min(least, GRAM_CHOICE) * self.shared
 
     def model(self, hessian: np.ndarray, penalty: Penalty, careful: bool) -> Model:
@@ -54,13 +60,11 @@ class Routes:
         Enough to fill matrix products and hide Python's overhead, but few enough to guess for.
         """
         problem = self.problem
-        if not self.gram_sweeps and not self.by_rows(active):
-            if (
-                problem.quadratic and not self.screens
-            ):  # nothing is guessed; returning now and then allows Ctrl-C and an early stop
-                return 100 if self.spectral else max(8, 4_000_000 // (problem.size**2 + 1)), 0.0
-            if self.screens and problem.stored > (
-                1_000_000 if problem.quadratic else 0
-            ):  # wrong guesses cost more here
-                return 8, 0.45
+        if problem.quadratic and not (self.gram_sweeps or self.screens or self.by_rows(active)):
+            # Nothing is guessed. Returning now and then allows Ctrl-C and an early stop.
+            return 100 if self.spectral else max(8, 4_000_000 // (problem.size**2 + 1)), 0.0
+        # A wrong guess costs a new Hessian, or many passes over a large design.
+        costly = not problem.quadratic or (problem.stored > 1_000_000 and not self.gram_sweeps)
+        if self.screens and costly and not self.by_rows(active):
+            return 12 if self.gram_sweeps else 8, 0.4
         return problem.batch, 0.2

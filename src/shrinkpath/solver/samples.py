@@ -11,6 +11,7 @@ from shrinkpath.design import Design
 from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Family
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.kernels.dense import add_scaled
 from shrinkpath.solver.problems import MomentProblem, Problem, RowProblem
 from shrinkpath.solver.routes import GRAM_CHOICE
 
@@ -148,9 +149,7 @@ class Moments:
         gaps *= scale
         correlation = gaps.T @ gaps
         for part, ratio in zip(parts, deviations * scale, strict=True):
-            term = part.correlation * ratio
-            term *= ratio[:, None]
-            correlation += term
+            add_scaled(part.correlation, ratio, correlation)
         return cls(sum(part.n for part in parts), weights.sum(), parts[0].mean + shift, deviation, correlation)
 
     def squared_error(self, columns: np.ndarray, slopes: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
@@ -184,9 +183,8 @@ class MomentSample:
         mean[size:] -= scaling.level
         mean /= unit
         spread[len(scaling.unit) : size], mean[len(scaling.unit) : size] = 0, 1
-        sums = moments.correlation.take(used, axis=0).take(used, axis=1)
-        sums *= np.outer(spread, spread)
-        sums += np.outer(mean, mean)
+        sums = np.outer(mean, mean)
+        add_scaled(moments.correlation.take(used, axis=0).take(used, axis=1), spread, sums)
         rows = None if self.rows is None else self.rows.row_problem(scaling, moments.weight)
         return MomentProblem(sums, outputs, moments.n, rows)
 

@@ -1,0 +1,113 @@
+"""Each way of solving is reached by the data that it is for, and ends at the optimum."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import assert_optimal, violations
+from scipy import signal, sparse
+from simulate import dataset, predictors, response
+
+from shrinkpath import ElasticNet, Ridge
+from shrinkpath.design import Design
+from shrinkpath.solver import quadratic, row_sweeps
+from shrinkpath.solver.working_set import WorkingSet
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*with a perfect fit")
+
+
+@pytest.fixture
+def used(monkeypatch):
+    """The names of the quadratic models, once for each time that they are minimised."""
+    names = []
+    for model in quadratic.GramSweepModel, quadratic.NewtonModel, quadratic.SpectralModel, row_sweeps.RowSweepModel:
+
+        def solve(self, batch, original=model.solve):
+            names.append(type(self).__name__.removesuffix("Model"))
+            return original(self, batch)
+
+        monkeypatch.setattr(model, "solve", solve)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("family", "n", "p", "density", "options", "route"),
+    [
+        ("gaussian", 300, 150, 1, {"l1_ratio": 1}, "Newton"),
+        ("gaussian", 300, 150, 1, {"l1_ratio": 0}, "Spectral"),
+        ("mgaussian", 300, 150, 1, {"l1_ratio": 0}, "Spectral"),
+        ("gaussian", 300, 150, 1, {"l1_ratio": 0.3, "lower": -0.02}, "GramSweep"),
+        ("gaussian", 60, 900, 1, {"l1_ratio": 0.2}, "GramSweep"),
+        ("mgaussian", 60, 900, 1, {"l1_ratio": 0.5}, "GramSweep"),
+        ("mgaussian", 200, 90, 1, {"l1_ratio": 1, "groups": np.arange(90) // 4}, "GramSweep"),
+        ("binomial", 300, 100, 1, {"l1_ratio": 1, "groups": np.arange(100) // 40}, "GramSweep"),
+        ("mgaussian", 60, 700, 1, {"l1_ratio": 1, "upper": 0.05}, "Newton"),
+        ("cox", 900, 30, 1, {"l1_ratio": 0.5}, "GramSweep"),
+        ("poisson", 3000, 300, 0.003, {"l1_ratio": 0.5}, "RowSweep"),
+        ("gaussian", 1500, 600, 0.01, {"l1_ratio": 1, "groups": np.arange(600) // 3, "lower": -0.1}, "RowSweep"),
+        ("binomial", 40, 4000, 1, {"l1_ratio": 0, "lower": 0}, "RowSweep"),
+    ],
+)
+def test_route(used, family, n, p, density, options, route):
+    X, y = dataset(family, n, p, correlation=0.5 * density, density=density)
+    path = ElasticNet.from_arrays(X if density == 1 else sparse.csc_array(X), y, family=family, **options).path()
+    assert route in used
+    assert_optimal(path, X, y, family, **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "mgaussian", "binomial"])
+def test_newton_steps_take_over_from_slow_sweeps(used, family):
+    rng = np.random.default_rng(0)
+    X = signal.lfilter([1], [1, -0.9995], rng.normal(size=(200, 1130)))[:, -130:]
+    y = response(rng, X, family)
+    path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=0.99).path(None, 30, 1e-5)
+    assert (used[0], used[-1]) == ("GramSweep", "Newton")
+    assert_optimal(path, X, y, family, 0.99)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1, 1e60])
+@pytest.mark.parametrize("density", [1, 0.01])
+def test_single_precision_limits_neither_digits_nor_scale(density, unit):
+    X, y = dataset("gaussian", 1000, 300, density=density)
+    path = ElasticNet.from_arrays(sparse.csc_array(X), y * unit, tol=1e-10).path(None, 10, 0.01)
+    assert (
+        violations(X, y, path.lambdas / unit, path.coefs / unit, "gaussian", 0.5) <= 2e-10 * path.lambdas / unit
+    ).all()
+
+
+def test_a_working_set_reaches_any_size_in_a_few_rounds(monkeypatch):
+    sizes, solve = [], WorkingSet.solve
+    monkeypatch.setattr(
+        WorkingSet, "solve", lambda self, *a, **k: sizes.append(len(self.blocks)) or solve(self, *a, **k)
+    )
+    X, y = dataset("gaussian", 30, 6000)
+    path = ElasticNet.from_arrays(X, y, l1_ratio=1e-5).path([30.0])
+    assert max(sizes) > 5000
+    assert len(sizes) < 25
+    assert_optimal(path, X, y, "gaussian", 1e-5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_wide_ridge_whose_bounds_bind_partway(family):
+    X, y = dataset(family, 30, 200)
+    bound = Ridge.from_arrays(X, y, family=family).path().coefs.iloc[1:, 50].max()
+    path = Ridge.from_arrays(X, y, family=family, upper=bound).path()
+    at_bound = (path.coefs.iloc[1:] == bound).any()
+    assert at_bound.iloc[-1]
+    assert not at_bound.iloc[40]
+    assert_optimal(path, X, y, family, 0, upper=bound)
+
+
+def test_products_of_mixed_blocks():
+    rng = np.random.default_rng(0)
+    parts = [predictors(rng, 50, 4, density=0.3), predictors(rng, 50, 3), predictors(rng, 50, 5, density=0.3)]
+    order, center, scale, weights = rng.permutation(12), *rng.uniform(1, 2, (2, 12)), rng.random(50)
+    design = Design.of([sparse.csc_array(parts[0]), parts[1], sparse.csc_array(parts[2])], order)
+    design = design.standardized(np.arange(12), center, scale, ones=True)
+    full = np.c_[(np.hstack(parts)[:, order] - center) * scale, np.ones(50), rng.normal(size=(50, 2))]
+    expected, dense = full.T * weights @ full, np.flatnonzero((order >= 4) & (order < 7))
+    assert_allclose(design.gram_beside(full[:, 13:].T, weights), expected)
+    for some in (np.arange(5, 13), dense):
+        assert_allclose(design.select(some).cross(design, weights), expected[some, :13])
+        assert_allclose(design.cross(design.select(some), weights), expected[:13, some])
+    kept = np.r_[12, dense, 13, 14]
+    assert_allclose(design.select(kept[:-2]).gram_beside(full[:, 13:].T, weights), expected[np.ix_(kept, kept)])
