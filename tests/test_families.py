@@ -19,7 +19,7 @@ MORE = {
     "gamma:identity": families.Gamma("identity"),
 }
 # These use Fisher's information, or leave out theta's dependence on the coefficients.
-INEXACT_HESSIAN = {"binomial:probit", "binomial:cloglog", "inverse_gaussian", *MORE}
+INEXACT_HESSIAN = {"inverse_gaussian", *MORE}
 
 
 @pytest.mark.parametrize("name", FAMILIES | MORE)

@@ -40,7 +40,7 @@ def used(monkeypatch):
         ("mgaussian", 60, 900, 1, {"l1_ratio": 0.5}, "GramSweep"),
         ("mgaussian", 200, 90, 1, {"l1_ratio": 1, "groups": np.arange(90) // 4}, "GramSweep"),
         ("binomial", 300, 100, 1, {"l1_ratio": 1, "groups": np.arange(100) // 40}, "GramSweep"),
-        ("mgaussian", 60, 700, 1, {"l1_ratio": 1, "upper": 0.05}, "Newton"),
+        ("mgaussian", 60, 700, 1, {"l1_ratio": 1, "upper": 0.05}, "GramSweep"),
         ("cox", 900, 30, 1, {"l1_ratio": 0.5}, "GramSweep"),
         ("poisson", 3000, 300, 0.003, {"l1_ratio": 0.5}, "RowSweep"),
         ("gaussian", 1500, 600, 0.01, {"l1_ratio": 1, "groups": np.arange(600) // 3, "lower": -0.1}, "RowSweep"),
@@ -62,6 +62,16 @@ def test_newton_steps_take_over_from_slow_sweeps(used, family):
     path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=0.99).path(None, 30, 1e-5)
     assert (used[0], used[-1]) == ("GramSweep", "Newton")
     assert_optimal(path, X, y, family, 0.99)
+
+
+def test_responses_that_share_a_gram_matrix_may_pass_the_limit_on_its_size():
+    rng = np.random.default_rng(0)
+    X = predictors(rng, 400, 130)
+    y = response(rng, X, "mgaussian", classes=100)
+    path = ElasticNet.from_arrays(X, y, family="mgaussian", upper=0.1).path([1, 0.1])
+    assert_optimal(path, X, y, "mgaussian", 0.5, upper=0.1)
+    least_squares = np.linalg.lstsq(np.c_[np.ones(400), X], y)[0]
+    assert_allclose(ElasticNet.from_arrays(X, y, family="mgaussian").fit(0).coef, least_squares, atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1, 1e60])

@@ -86,6 +86,13 @@ class Binomial(Family):
             return rise * fall
         return super().information(eta)
 
+    def curvature(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        if isinstance(self.link, Logit) or not isinstance(self.link, ProbabilityLink):
+            return self.information(eta)
+        # Fisher's information all but ignores a badly fitted row, so steps would crawl near separation.
+        (_, _, rise, fall), bend = self.link.tails(eta), self.link.bend(eta)
+        return np.maximum(y * rise * (rise - bend) + (1 - y) * fall * (fall + bend), 0)
+
     def held_out_deviance(self, outcome: Outcome, eta: np.ndarray, held: np.ndarray | slice) -> np.ndarray:
         limits = self.link.link(np.array([PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR]))
         return super().held_out_deviance(outcome, eta.clip(*limits), held)

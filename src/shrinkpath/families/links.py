@@ -36,6 +36,10 @@ class ProbabilityLink(Link):
     def tails(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """log μ, log(1 − μ), μ′/μ and μ′/(1 − μ)."""
 
+    @abstractmethod
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        """μ″/μ′."""
+
 
 class Identity(Link):
     def link(self, mu: np.ndarray) -> np.ndarray:
@@ -98,6 +102,9 @@ class Logit(ProbabilityLink):
         both = np.log1p(np.exp(-np.abs(eta)))
         return np.minimum(eta, 0) - both, -np.maximum(eta, 0) - both, self.inverse(-eta), self.inverse(eta)
 
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return -np.tanh(eta / 2)
+
 
 class Probit(ProbabilityLink):
     def link(self, mu: np.ndarray) -> np.ndarray:
@@ -116,6 +123,9 @@ class Probit(ProbabilityLink):
         log_density = -(eta * eta + np.log(2 * np.pi)) / 2
         return low, high, np.exp(log_density - low), np.exp(log_density - high)
 
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return -eta
+
 
 class Cloglog(ProbabilityLink):
     def link(self, mu: np.ndarray) -> np.ndarray:
@@ -131,6 +141,9 @@ class Cloglog(ProbabilityLink):
         hazard = np.exp(np.clip(eta, -700, 300))
         mu = -np.expm1(-hazard)
         return np.log(mu), -hazard, hazard * np.exp(-hazard) / mu, hazard
+
+    def bend(self, eta: np.ndarray) -> np.ndarray:
+        return 1 - np.exp(np.clip(eta, -700, 300))
 
 
 _NAMED = {kind.__name__.lower(): kind for kind in (Identity, Log, Sqrt, Inverse, Logit, Probit, Cloglog)}

@@ -1,13 +1,13 @@
 """The penalty on blocks of coordinates: its norms, proximal map and optimality conditions.
 
-Loops run over coordinates, which vectorises; only `block_sums` and `shrink` know of blocks.
+Loops run over coordinates, which vectorises; only `block_sums` and the proximal maps know of blocks.
 """
 
 import math
 from typing import NamedTuple
 
-from shrinkpath.kernels.compile import Ints, Vector, helper, inlined
-from shrinkpath.kernels.lanes import Lanes, larger, root, smaller
+from shrinkpath.kernels.compile import Ints, Matrix, Vector, helper, inlined
+from shrinkpath.kernels.lanes import Lanes, any_nonzero, larger, load_like, root, smaller, store
 
 
 class Blocks(NamedTuple):
@@ -79,18 +79,42 @@ def violations(
 
 
 @inlined
-def soft_threshold(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, z: Lanes) -> Lanes:
-    """`shrink` for a block of one coordinate, in lanes."""
-    l1 = lam * penalty.l1[c]
-    value = (z - larger(smaller(z, l1), 0.0 - l1)) * (1.0 / (curvature + lam * penalty.l2[c]))
-    return larger(smaller(value, penalty.upper[c]), penalty.lower[c])
+def _clip(value: Lanes, lower: Lanes, upper: Lanes) -> Lanes:
+    return larger(smaller(value, upper), lower)
 
 
 @inlined
-def kept_share(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, squares: Lanes) -> Lanes:
-    """`shrink`'s s for a group without bounds, in lanes, given ‖z‖²."""
+def soft_threshold(penalty: Blocks, c: int, lam: Lanes, curvature: Lanes, z: Lanes) -> Lanes:
+    """`shrink` for a block of one coordinate, in lanes."""
+    l1 = lam * penalty.l1[c]
+    value = (z - _clip(z, 0.0 - l1, l1)) * (1.0 / (curvature + lam * penalty.l2[c]))
+    return _clip(value, penalty.lower[c], penalty.upper[c])
+
+
+@helper
+def shrink_group(penalty: Blocks, first: int, stop: int, lam: Lanes, curvature: Lanes, z: Matrix) -> None:
+    """`shrink` in lanes. The block's coordinates are the first rows of z."""
+    lower, upper, l1 = penalty.lower[first:stop], penalty.upper[first:stop], lam * penalty.l1[first]
+    curvature, zero = curvature + lam * penalty.l2[first], lam * 0.0
+    squares = cut = zero
+    for c in range(stop - first):
+        value = _clip(load_like(z, c, lam), -math.inf if lower[c] else 0.0, math.inf if upper[c] else 0.0)
+        store(z, c, value)
+        squares = squares + value * value
     size = root(squares) + 1e-300
-    return larger(size - lam * penalty.l1[c], 0.0) / (size * (curvature + lam * penalty.l2[c]))
+    s = larger(size - l1, 0.0) / (size * curvature)
+    for c in range(stop - first):
+        value = s * load_like(z, c, lam)
+        cut = larger(cut, larger(value - upper[c], lower[c] - value))
+    step = s * 0.5
+    for _ in range(45 if any_nonzero(cut) else 0):  # bisection, from the upper end
+        squares = zero
+        for c in range(stop - first):
+            value = _clip(s * load_like(z, c, lam), lower[c], upper[c])
+            squares = squares + value * value
+        s, step = s + step * _clip(((1.0 - s * curvature) * root(squares) - l1 * s) * 1e300, -1.0, 1.0), step * 0.5
+    for c in range(stop - first):
+        store(z, c, _clip(s * load_like(z, c, lam), lower[c], upper[c]))
 
 
 @helper

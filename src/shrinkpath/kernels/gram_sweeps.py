@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, kept_share, soft_threshold
+from shrinkpath.kernels.blocks import Blocks, shrink_group, soft_threshold
 from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
 from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, store, zeros
 from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, ROWS, TOLERANCE, Tally, add_step, record, review, shuffle
@@ -122,20 +122,23 @@ def _step(gram: Gram, penalty: Blocks, state: _State, b: int, place: int, height
     """A proximal step on the block that stands at this place in a tile of this height."""
     matrix, outputs, starts, curvatures = gram
     theta, products, room, lam = state.theta, state.products, state.tile.size, load_wide(state.schedule, LAMBDA)
-    curvature, alone, squares = curvatures[b], (starts[b + 1] - starts[b]) * outputs == 1, lam * 0.0
+    first, stop, curvature = starts[b] * outputs, starts[b + 1] * outputs, lam * 0.0 + curvatures[b]
+    value = lam
     for j in range(starts[b], starts[b + 1]):
         for k in range(outputs):
             c = j * outputs + k
-            z = curvature * load_wide(theta, c) - load_wide(state.slope, c)
-            z = z - load_wide(products, k * room + place + j - starts[b])
-            store(state.proposal, c, z)
-            squares = squares + z * z
-    share = squares if alone else kept_share(penalty, starts[b] * outputs, lam, curvature, squares)
+            value = curvature * load_wide(theta, c) - load_wide(state.slope, c)
+            value = value - load_wide(products, k * room + place + j - starts[b])
+            store(state.proposal, c - first, value)
+    if stop - first > 1:
+        shrink_group(penalty, first, stop, lam, curvature, state.proposal)
     for j in range(starts[b], starts[b + 1]):
         for k in range(outputs):
             c = j * outputs + k
-            z = load_wide(state.proposal, c)
-            value = soft_threshold(penalty, c, lam, curvature, z) if alone else share * z
+            if stop - first > 1:
+                value = load_wide(state.proposal, c - first)
+            else:
+                value = soft_threshold(penalty, c, lam, curvature, value)
             change = value - load_wide(theta, c)
             if not any_nonzero(change):
                 continue
@@ -162,7 +165,7 @@ def minimize(
     scratch: Scratch,
     out: Matrix,
 ) -> int:
-    """As `descent.minimize`, from the centres, for at most WIDE λ and no group with bounds. Counts the sweeps."""
+    """As `descent.minimize`, from the centres, for at most WIDE λ. Returns the number of sweeps."""
     (count, size), starts, blocks = out.shape, gram.starts, gram.curvature.size
     state, order = _lay_out(scratch, size, gram.outputs)
     for lane in range(WIDE):

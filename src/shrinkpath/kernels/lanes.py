@@ -82,6 +82,12 @@ def load_wide(typing_context: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def load_like(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """One row, for code that serves both widths."""
+    return lanes(array, row, lanes), _load
+
+
+@intrinsic
 def store(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = _convert(builder, values[2], _Lanes(array.dtype, lanes.width))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, kept_share, shrink, soft_threshold
+from shrinkpath.kernels.blocks import Blocks, shrink_group, soft_threshold
 from shrinkpath.kernels.compile import (
     Indices,
     InMatrix,
@@ -121,26 +121,6 @@ def _extrapolate(now: Matrix, before: Matrix, i: int, momentum: Lanes) -> None:
     store(before, i, value)
 
 
-@helper
-def _shrink_group(penalty: Blocks, b: int, schedule: Matrix, curvature: Matrix, group: Matrix, z: Vector) -> None:
-    first, stop = penalty.starts[b], penalty.starts[b + 1]
-    bounded, squares = False, splat(0.0)
-    for c in range(first, stop):
-        bounded |= penalty.lower[c] > -np.inf or penalty.upper[c] < np.inf
-        squares = squares + load(group, c - first) * load(group, c - first)
-    if not bounded:
-        share = kept_share(penalty, first, load(schedule, LAMBDA), load(curvature, b), squares)
-        for c in range(stop - first):
-            store(group, c, share * load(group, c))
-        return
-    for lane in range(WIDTH):
-        for c in range(first, stop):
-            z[c] = group[c - first, lane]
-        shrink(penalty, first, stop, schedule[LAMBDA, lane], curvature[b, lane], z)
-        for c in range(first, stop):
-            group[c - first, lane] = z[c]
-
-
 @kernel
 def minimize(
     columns: Columns,
@@ -154,12 +134,11 @@ def minimize(
     before: Iterate,
     order: Ints,
     group: Matrix,
-    z: Vector,
     out: Matrix,
 ) -> int:
     """Sweep from the centres in `out` until no step exceeds the tolerance. Returns the number of sweeps.
 
-    Scratch space: `order` by block, `group` by coordinate of the largest block, and `z` by coordinate.
+    `order` has room for every block, and `group` for the coordinates of the largest.
     """
     theta = now.theta
     _begin(columns, penalty.starts, out, slopes, model, theta)
@@ -185,7 +164,7 @@ def minimize(
                 value = curvature * load(theta, c) - _gradient(columns, model, now, c)
                 store(group, c - first, value)
             if stop - first > 1:
-                _shrink_group(penalty, b, schedule, model.curvature, group, z)
+                shrink_group(penalty, first, stop, lam, curvature, group)
             for c in range(first, stop):
                 value = (
                     load(group, c - first) if stop - first > 1 else soft_threshold(penalty, c, lam, curvature, value)

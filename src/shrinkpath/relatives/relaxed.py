@@ -42,7 +42,7 @@ def _refit(engine: Engine, blocks: np.ndarray, theta: np.ndarray) -> Run | None:
         return None
     working = WorkingSet(solver.problem, engine.penalty, solver.intercept, solver.settings.standardized)
     working.cover(blocks)
-    working.routes.gram_up_to = GRAM_CHOICE  # a refit needs the Hessian, to tell whether it is finite
+    working.routes.give_up_sweeps()  # a refit needs the Hessian, to tell whether it is finite
     scale, own = solver.scales(zero), theta[None, coordinates]
     loss, gradient = working.view.evaluate(own)
     for careful in (False, True):

@@ -5,12 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.errors import DataError
 from shrinkpath.kernels import descent, gram_sweeps, lanes
 from shrinkpath.kernels.free_set import empty_factor
 from shrinkpath.penalties import Penalty
-
-GRAM_LIMIT = 12_000
 
 
 class Batch(NamedTuple):
@@ -32,11 +29,6 @@ class Batch(NamedTuple):
 
 class Model(Protocol):
     def solve(self, batch: Batch) -> np.ndarray: ...
-
-
-def require_room(size: int) -> None:
-    if size > GRAM_LIMIT:
-        raise DataError(f"This fit needs {size:,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
 
 
 def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -96,7 +88,6 @@ class NewtonModel:
 
     def __init__(self, gram: np.ndarray, penalty: Penalty, outputs: int) -> None:
         """`outputs` responses share this Gram matrix."""
-        require_room(penalty.size)
         columns = penalty.size // outputs
         self.gram = gram if outputs == 1 else np.kron(gram[:columns, :columns], np.eye(outputs))
         self.penalty, self.outputs, self.factor = penalty, outputs, empty_factor(len(self.gram), penalty.owners)

@@ -1,13 +1,12 @@
 """Every choice between ways of solving, made from the problem's shape and from what has proved slow."""
 
-import numpy as np
-
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem
-from shrinkpath.solver.quadratic import GramSweepModel, Model, NewtonModel, SpectralModel
+from shrinkpath.solver.quadratic import GramSweepModel, NewtonModel, SpectralModel
+from shrinkpath.solver.row_sweeps import RowSweepModel
 
-# Past this many columns a Gram matrix takes too much memory to be the first choice.
-GRAM_CHOICE = 3500
+# Past this many columns a Gram matrix takes too much memory to be the first choice, or any choice.
+GRAM_CHOICE, GRAM_LIMIT = 3500, 12_000
 # Least squares this small is quicker by Newton steps than by rounds of sweeps, each of which returns to Python.
 _SMALL = 120
 
@@ -22,7 +21,7 @@ class Routes:
         # Without a ridge part or groups, one Newton step solves least squares.
         linear = not penalty.grouped and (size < _SMALL or not penalty.blocks.l2.any())
         direct = problem.quadratic and (linear or self.spectral)
-        self.gram_sweeps = not direct and not (penalty.grouped and penalty.bounded)  # until they prove slow
+        self.gram_sweeps = not direct  # until they prove slow
         self.gram_up_to = 0  # coordinates, once sweeps over the rows have proved slow
         # A Hessian on every column is cheaper than guessing which ones matter, unless they are many.
         affordable = min(max(1.2 * n, 150), max(600, min(n / 30, 40 * lambda_count + 560, GRAM_CHOICE)))
@@ -45,14 +44,19 @@ class Routes:
         )
         return size > min(least, GRAM_CHOICE) * self.shared
 
-    def model(self, hessian: np.ndarray, penalty: Penalty, careful: bool) -> Model:
-        """The form that a model with this Hessian takes."""
-        if self.gram_sweeps and not careful:
-            return GramSweepModel(hessian, penalty, self.problem.quadratic)
-        hessian = hessian.astype(np.float64, copy=False)
-        if self.spectral and not careful and np.isfinite(hessian.trace()):
-            return SpectralModel(hessian, penalty)
-        return NewtonModel(hessian, penalty, self.shared)
+    def form(self, size: int, careful: bool) -> type:
+        """The kind of quadratic model for this many coordinates."""
+        if self.by_rows(size):
+            return RowSweepModel
+        if self.gram_sweeps:
+            return GramSweepModel
+        if self.spectral and not careful:
+            return SpectralModel
+        return NewtonModel if size <= GRAM_LIMIT else GramSweepModel
+
+    def give_up_sweeps(self) -> None:
+        """From now on use Newton steps, wherever they fit in memory."""
+        self.gram_sweeps, self.gram_up_to = False, GRAM_LIMIT
 
     def batch_limits(self, active: int) -> tuple[int, float]:
         """The most λ in a batch, and the share of the last solved λ that they must exceed.

@@ -9,7 +9,7 @@ from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
 
 # A call may always sweep this often. It reads at most this many entries in more sweeps, so that Ctrl-C is heard.
-_LEAST_SWEEPS, _MOST_ENTRIES = 400, 300_000_000
+_LEAST_SWEEPS, _MOST_ENTRIES = 100, 300_000_000
 
 
 class RowSweepModel:
@@ -41,7 +41,7 @@ class RowSweepModel:
         )
         # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
         cost = len(self.columns.data) + self.n
-        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 20, _MOST_ENTRIES) // cost)
+        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 50, _MOST_ENTRIES) // cost)
         self.shuffled, self.gave_up = len(moving) > 2 * self.n * self.outputs or problem.correlated, False
 
     def solve(self, batch: Batch) -> np.ndarray:
@@ -70,7 +70,7 @@ class RowSweepModel:
             row_sweeps.Iterate(lanes.zeros(size), lanes.zeros(outputs * self.n, np.float32), lanes.zeros(outputs))
             for _ in range(2)
         )
-        scratch = np.arange(penalty.count), lanes.zeros(penalty.sizes.max(initial=1)), np.empty(size)
+        scratch = np.arange(penalty.count), lanes.zeros(penalty.sizes.max(initial=1))
         count = row_sweeps.minimize(
             self.columns,
             model,

@@ -5,19 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath import parallel
+from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowView, View
 from shrinkpath.solver.quadratic import (
-    GRAM_LIMIT,
     Batch,
     GramSweepModel,
     Model,
     NewtonModel,
     SpectralModel,
-    require_room,
 )
-from shrinkpath.solver.routes import GRAM_CHOICE, Routes
+from shrinkpath.solver.routes import GRAM_CHOICE, GRAM_LIMIT, Routes
 from shrinkpath.solver.row_sweeps import RowSweepModel
 
 _BATCH_ITERATIONS, _CAREFUL_ITERATIONS = 30, 100
@@ -91,10 +90,10 @@ class WorkingSet:
         """
         routes, quadratic = self.routes, self.problem.quadratic
         theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
-        routes.gram_up_to = GRAM_LIMIT if careful else routes.gram_up_to
-        routes.gram_sweeps &= not careful and lambdas[-1] > 0
-        by_rows = routes.by_rows(theta.size)
-        exact = quadratic and not (by_rows or routes.gram_sweeps or careful)
+        if careful:
+            routes.give_up_sweeps()
+        form = routes.form(theta.size, careful)
+        exact = quadratic and not careful and form in (NewtonModel, SpectralModel)
         centers, slopes = theta, gradient
         if isinstance(hint, Drafts):
             centers = np.zeros((len(lambdas), self.problem.size))
@@ -105,7 +104,8 @@ class WorkingSet:
             ahead = np.minimum((anchor.lam - lambdas) / (hint.lam - anchor.lam), 8)[:, None]
             centers = theta + ahead * (theta - hint.theta[self.coordinates])
             slopes = gradient + ahead * (gradient - hint.gradient[self.coordinates])
-        self._prepare(by_rows, centers[len(centers) // 2], careful)
+        if type(self.model) is not form or careful or self.excess > self.view.hessian_cost / 2:
+            self._renew(centers[len(centers) // 2], careful)
         if exact:
             tolerances = targets * (1e-5 if theta.size < 200 else 1e-1)  # more digits, where they are cheap
             return Attempt(self._minimize(Batch(lambdas, tolerances, centers, slopes, theta)))
@@ -113,34 +113,35 @@ class WorkingSet:
         trial = self._minimize(Batch(lambdas, first, centers, slopes, theta))
         return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
 
-    def _prepare(self, by_rows: bool, theta: np.ndarray, careful: bool) -> None:
-        """Have a model of the right form, with a Hessian near enough to θ."""
-        if by_rows:
-            assert isinstance(self.view, RowView)
-            if not isinstance(self.model, RowSweepModel):
-                self.model = RowSweepModel(self.view, self.penalty, self.intercept)
-            return
-        outgrown = isinstance(self.model, GramSweepModel) and not self.routes.gram_sweeps
-        if outgrown or isinstance(self.model, RowSweepModel) or (careful and isinstance(self.model, SpectralModel)):
-            self.model = None
-        if self.model is None or careful or self.excess > self.view.hessian_cost / 2:
-            self._renew(theta, careful)
-
     def _renew(self, theta: np.ndarray, careful: bool) -> None:
-        self.excess, quadratic = 0, self.problem.quadratic
-        if isinstance(self.model, RowSweepModel) or (quadratic and self.model is not None):
+        """Have a model of the right form, with the Hessian at this θ."""
+        form, quadratic, self.excess = self.routes.form(len(theta), careful), self.problem.quadratic, 0
+        if type(self.model) is form and (quadratic or form is RowSweepModel):
             return
-        require_room(len(theta) // self.routes.shared)
-        hessian = self.view.gram() if quadratic else self.view.hessian(theta, self.rough and not careful)
-        self.model = self.routes.model(hessian, self.penalty, careful)
+        if form is RowSweepModel:
+            assert isinstance(self.view, RowView)
+            self.model = RowSweepModel(self.view, self.penalty, self.intercept)
+            return
+        if len(theta) > GRAM_LIMIT * self.routes.shared:
+            raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
+        self._build(form, self.view.gram() if quadratic else self.view.hessian(theta, self.rough and not careful))
+
+    def _build(self, form: type, hessian: np.ndarray) -> None:
+        if form is GramSweepModel:
+            self.model = GramSweepModel(hessian, self.penalty, self.problem.quadratic)
+        elif form is SpectralModel and np.isfinite(hessian.trace()):
+            self.model = SpectralModel(hessian.astype(np.float64, copy=False), self.penalty)
+        else:
+            self.model = NewtonModel(hessian.astype(np.float64, copy=False), self.penalty, self.routes.shared)
 
     def _minimize(self, batch: Batch) -> np.ndarray:
-        assert self.model is not None
-        out = self.model.solve(batch)
-        if isinstance(self.model, GramSweepModel) and self.model.gave_up and self.penalty.size <= GRAM_CHOICE:
+        model, size = self.model, self.penalty.size
+        assert model is not None
+        out = model.solve(batch)
+        if isinstance(model, GramSweepModel) and model.gave_up and size <= GRAM_CHOICE:
             self.routes.gram_sweeps = False
-            self.model = self.routes.model(self.model.gram, self.penalty, careful=False)
-            return self.model.solve(batch)
+            self._build(self.routes.form(size, careful=False), model.gram)
+            return self._minimize(batch)
         return out
 
     def _refine(
@@ -170,7 +171,7 @@ class WorkingSet:
                 age = 0
             if isinstance(self.model, RowSweepModel) and (self.model.gave_up or iteration > 15) and size <= GRAM_CHOICE:
                 self.routes.gram_up_to = max(self.routes.gram_up_to, GRAM_CHOICE)
-                self._prepare(False, theta[lanes[len(lanes) // 2]], careful)
+                self._renew(theta[lanes[len(lanes) // 2]], careful)
             best = theta[lanes]
             # An inexact model is not worth solving far. The share falls, in case its own stopping rule is too kind.
             tolerances = worst[lanes] * (0.08 * 0.97**iteration)
@@ -190,7 +191,7 @@ class WorkingSet:
         view, zero, (theta, _, gradient) = self.view.precise(), np.zeros(1), attempt
         if not self.penalty.bounded and view.separates(theta[0]):
             return None
-        if isinstance(self.model, RowSweepModel):
+        if isinstance(self.model, RowSweepModel | GramSweepModel):
             return attempt
         for _ in range(4):
             self._renew(theta[0], careful=True)
