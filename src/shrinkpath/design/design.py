@@ -149,10 +149,11 @@ class Design:
     def tdot(self, values: np.ndarray) -> np.ndarray:
         """(m, n) values to their (m, p) products with the columns."""
         out = np.empty((len(values), len(self.center) - self._plain))
+        if self._plain:
+            self.blocks[0].tdot(values, out, 0)
+            return out
         for start, block in self._placed():
             block.tdot(values, out, start)
-        if self._plain:
-            return out
         out[:, -1] = 0
         standardize_products(out, values.sum(axis=1), self.center, self.scale)
         return (

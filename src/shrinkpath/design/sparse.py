@@ -66,7 +66,7 @@ class Sparse:
         coefs, out = np.ascontiguousarray(coefs), np.empty((len(coefs), self.n))
 
         def multiply(part: slice) -> None:
-            kernels.product(self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + 1), out[part])
+            kernels.product(self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + self.p), out[part])
 
         parallel.map_over(multiply, lanes.packs(len(coefs)))
         return out

@@ -64,7 +64,7 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(size: int, outputs: int, widest: int) -> Scratch:
-    """Space for one call on `size` coordinates, in blocks of at most `widest` columns."""
+    """Space for `size` coordinates, in blocks of at most `widest` columns."""
     room = widest + TILE + 8
     singles = zeros(outputs * room + size + 1, np.float32, WIDE)
     return Scratch(zeros(5 * size + ROWS, np.float64, WIDE), singles, np.zeros(room + 3 * size + 2, np.int64))
@@ -170,9 +170,11 @@ def minimize(
     state, order = _lay_out(scratch, size, gram.outputs)
     for lane in range(WIDE):
         k, own = min(lane, count - 1), min(lane, count - 1, len(centers) - 1)
+        for row in range(ROWS):
+            state.schedule[row, lane] = 0.0
         state.schedule[LAMBDA, lane], state.schedule[TOLERANCE, lane] = lambdas[k], tolerances[k]
         for c in range(size):
-            state.theta[c, lane] = state.center[c, lane] = centers[own, c]
+            state.theta[c, lane] = state.before[c, lane] = state.center[c, lane] = centers[own, c]
             state.slope[c, lane] = slopes[own, c]
     zero, seed, everyone, sweep = load_wide(state.schedule, LAMBDA) * 0.0, 1, True, 0
     while sweep < most:

@@ -35,12 +35,11 @@ def entries(spans: Spans, j: int) -> range:
 
 @kernel
 def product(data: InVector, rows: InIndices, spans: Spans, coefs: InMatrix, work: Matrix, out: Matrix) -> None:
-    """out = coefs @ Xᵀ for at most WIDTH rows of coefs. `work` is zero, with n + 1 rows."""
-    count, spare = coefs.shape[0], out.shape[1]
+    """out = coefs @ Xᵀ for at most WIDTH rows of coefs. `work` is zero, with n + p rows."""
+    spare = out.shape[1]
+    pack(coefs, work[spare:])
     for j in range(spans.starts.size):
-        for lane in range(count):
-            work[spare, lane] = coefs[lane, j]
-        coef = load(work, spare)
+        coef = load(work, spare + j)
         if any_nonzero(coef):
             for k in entries(spans, j):
                 i = rows[k] - spans.first_row

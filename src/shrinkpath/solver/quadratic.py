@@ -4,7 +4,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shrinkpath import parallel
 from shrinkpath.kernels import descent, gram_sweeps, lanes
 from shrinkpath.kernels.free_set import empty_factor
 from shrinkpath.penalties import Penalty
@@ -60,11 +59,8 @@ class GramSweepModel:
             first, width, places = starts[:-1].repeat(widths), widths.repeat(widths), np.arange(widths.max())[:, None]
             entries = np.abs(self.gram[np.arange(size), first + places % width]) * (places < width)
             curvature = np.maximum.reduceat(entries.sum(axis=0), starts[:-1])
-        self.penalty, self.arrays = (
-            penalty,
-            gram_sweeps.Gram(matrix, self.outputs, starts, np.maximum(curvature, 1e-300, dtype=np.float64)),
-        )
-        self.widest = int(widths.max())
+        self.arrays = gram_sweeps.Gram(matrix, self.outputs, starts, np.maximum(curvature, 1e-300, dtype=np.float64))
+        self.penalty, self.scratch = penalty, gram_sweeps.scratch_for(penalty.size, self.outputs, int(widths.max()))
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         self.gram = _grown(self.gram, rows)
@@ -72,14 +68,10 @@ class GramSweepModel:
 
     def solve(self, batch: Batch) -> np.ndarray:
         out, most = np.empty((len(batch.lambdas), self.penalty.size)), self.patience * (30 + self.penalty.size // 8)
-
-        def solve(pack: slice) -> None:
-            work = gram_sweeps.scratch_for(self.penalty.size, self.outputs, self.widest)
-            own = batch.take(pack)[:4]
-            count = gram_sweeps.minimize(self.arrays, self.penalty.flat, *own, most, work, out[pack])
+        for pack in lanes.packs(len(out), lanes.WIDE):
+            own = batch if len(out) <= lanes.WIDE else batch.take(pack)
+            count = gram_sweeps.minimize(self.arrays, self.penalty.flat, *own[:4], most, self.scratch, out[pack])
             self.gave_up |= count == most
-
-        parallel.map_over(solve, lanes.packs(len(out), lanes.WIDE))
         return out
 
 
