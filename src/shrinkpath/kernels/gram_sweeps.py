@@ -182,8 +182,10 @@ def minimize(
         _extrapolate(state, gram.outputs)
         live = 0
         for b in range(blocks):
-            order[live] = b
-            live += everyone or state.has_moved[starts[b]]
+            order[live], moving = b, everyone
+            for j in range(starts[b], starts[b + 1]):
+                moving |= state.has_moved[j] != 0
+            live += moving
         seed = shuffle(order[:live], seed)  # a fixed order crawls on correlated columns
         tally, done = (zero, zero, zero), 0
         while done < live:

@@ -14,7 +14,7 @@ from shrinkpath.solver.track import leading
 
 
 def applies(solver: PathSolver) -> bool:
-    """Bounds are ignored for as long as none is reached, which one at zero is at once."""
+    """This route holds only until a bound is reached, so it is no use with a bound at zero."""
     problem, (_, l1, _, lower, upper) = solver.problem, solver.penalty.blocks
     if l1.any() or not (isinstance(problem, RowProblem) and lower.all() and upper.all()):
         return False

@@ -42,6 +42,7 @@ class RowSweepModel:
         # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
         cost = len(self.columns.data) + self.n
         self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 50, _MOST_ENTRIES) // cost)
+        # A fixed order reads memory best and suits momentum, but crawls on correlated or very many columns.
         self.shuffled, self.gave_up = len(moving) > 2 * self.n * self.outputs or problem.correlated, False
 
     def solve(self, batch: Batch) -> np.ndarray:
