@@ -54,6 +54,12 @@ def _options(function: Callable[..., Any]) -> dict[str, Any]:
 class _Unfinished(codegen.JITCodeLibrary):
     """Code that only goes into kernels. Numba would optimise and assemble it again at every level of calls."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:  # copies of vectorised loops are slow to compile, and no quicker to run
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -71,12 +77,7 @@ def helper(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
         cpu_target.options.parse_as_flags(flags, options)
         flags.no_compile = True  # type: ignore[assignment, misc]
         library = _Unfinished(target.codegen(), function.__qualname__)
-        result = compiler.compile_extra(
-            cpu_target.typing_context, target, function, arguments, None, flags, {}, library
-        )
-        if not inline:  # copies of vectorised loops are slow to compile, and no quicker to run
-            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
-        return result
+        return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
 
     class Typing(templates.AbstractTemplate):
         key = function
