@@ -79,11 +79,14 @@ class LarsEngine(Engine):
             member[np.argsort(-pressure[: self.size])[: self.most_active]] = True
 
     def _ever_near_active(self, entry: float) -> np.ndarray:
-        """The working sets of a grid path."""
+        """The columns whose gradient comes near its threshold on a grid path."""
         member = np.zeros(self.penalty.size, bool)
 
         def keep(run: Run) -> bool:
-            member[run.coordinates] = True
+            some = run.take(np.arange(len(run.lambdas))[::-3])
+            _, gradient = self.solver.problem.restrict(run.coordinates).evaluate(some.theta, whole=True)
+            member[(np.abs(gradient) > 0.9 * np.outer(some.lambdas, self.penalty.blocks.l1)).any(axis=0)] = True
+            member[run.coordinates[run.theta.any(axis=0)]] = True
             return True
 
         try:
