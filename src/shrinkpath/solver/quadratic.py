@@ -8,6 +8,9 @@ from shrinkpath.kernels import descent, gram_sweeps, lanes
 from shrinkpath.kernels.free_set import empty_factor
 from shrinkpath.penalties import Penalty
 
+# In one call of the sweeps: about two seconds, so that Ctrl-C is heard.
+_MOST_PRODUCTS = 10_000_000_000
+
 
 class Batch(NamedTuple):
     """For each λ, minimise slope·(θ − center) + ½ (θ − center)ᵀ H (θ − center) + penalty.
@@ -67,7 +70,9 @@ class GramSweepModel:
         self._adopt(_grown(self.arrays.matrix, rows), penalty)
 
     def solve(self, batch: Batch) -> np.ndarray:
-        out, most = np.empty((len(batch.lambdas), self.penalty.size)), self.patience * (30 + self.penalty.size // 8)
+        size = self.penalty.size
+        most = min(self.patience * (30 + size // 8), 20 + _MOST_PRODUCTS * self.outputs // size**2)
+        out = np.empty((len(batch.lambdas), size))
         for pack in lanes.packs(len(out), lanes.WIDE):
             own = batch if len(out) <= lanes.WIDE else batch.take(pack)
             count = gram_sweeps.minimize(self.arrays, self.penalty.flat, *own[:4], most, self.scratch, out[pack])
