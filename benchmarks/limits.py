@@ -117,7 +117,7 @@ _SMALL = [
     Workload(family, 100, 20, "independent", order="C")
     for family in ("gaussian", "binomial", "poisson", "gamma", "multinomial", "mgaussian", "cox")
 ]
-# Correlated columns need the Newton kernel too, which takes the longest to compile.
+# On correlated columns sweeps can prove slow, and then the Newton kernel compiles too.
 _SMALL += [Workload(family, 100, 20, "ar", correlation=0.9, order="C") for family in ("gaussian", "cox")]
 _LARGE = [
     Workload("gaussian", 500_000, 200),

@@ -11,7 +11,18 @@ import numpy as np
 from shrinkpath.kernels.blocks import Blocks, shrink_group, soft_threshold
 from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
 from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, store, zeros
-from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, ROWS, TOLERANCE, Tally, add_step, record, review, shuffle
+from shrinkpath.kernels.momentum import (
+    LAMBDA,
+    MOMENTUM,
+    ROWS,
+    TOLERANCE,
+    Tally,
+    add_step,
+    extrapolate,
+    record,
+    review,
+    shuffle,
+)
 
 # Columns whose gradients are computed together, and then corrected as each of them moves.
 TILE = 16
@@ -82,17 +93,15 @@ def _lay_out(scratch: Scratch, size: int, outputs: int) -> tuple[_State, Ints]:
 
 
 @inlined
-def _extrapolate(state: _State, outputs: int) -> None:
+def _begin_sweep(state: _State, outputs: int) -> None:
     """Apply the momentum, and list the columns that are then off their centre."""
     momentum, columns, moved, count = load_wide(state.schedule, MOMENTUM), len(state.theta) // outputs, state.moved, 0
     for j in range(columns):
         off = False
         for k in range(outputs):
             c = j * outputs + k
-            value = load_wide(state.theta, c)
-            ahead = value + momentum * (value - load_wide(state.before, c))
-            shift = ahead - load_wide(state.center, c)
-            store(state.before, c, value), store(state.theta, c, ahead), store(state.shift, k * columns + j, shift)
+            shift = extrapolate(state.theta, state.before, c, momentum) - load_wide(state.center, c)
+            store(state.shift, k * columns + j, shift)
             off |= any_nonzero(shift)
         state.has_moved[j], moved[count + 1] = off, j
         count += off
@@ -179,7 +188,7 @@ def minimize(
     zero, seed, everyone, sweep = load_wide(state.schedule, LAMBDA) * 0.0, 1, True, 0
     while sweep < most:
         sweep += 1
-        _extrapolate(state, gram.outputs)
+        _begin_sweep(state, gram.outputs)
         live = 0
         for b in range(blocks):
             order[live], moving = b, everyone

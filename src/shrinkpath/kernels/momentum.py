@@ -1,7 +1,7 @@
 """What both kinds of sweep share: Nesterov's momentum for each λ, the test for stopping, and a random order."""
 
 from shrinkpath.kernels.compile import Ints, Matrix, helper, inlined
-from shrinkpath.kernels.lanes import Lanes, larger, store
+from shrinkpath.kernels.lanes import Lanes, larger, load_like, store
 
 # The rows of a schedule, which has a column for each λ. The caller fills in the first two.
 ROWS = 9
@@ -10,6 +10,15 @@ LAMBDA, TOLERANCE, MOMENTUM, _FORCE, _ENERGY, _AGREEMENT, _AGE, _LOWEST, _DOUBT 
 # Over one sweep: the largest force, which is a coordinate's change times its curvature; the sum of force × change;
 # and the sum of force × the whole step, momentum included.
 Tally = tuple[Lanes, Lanes, Lanes]
+
+
+@inlined
+def extrapolate(now: Matrix, before: Matrix, i: int, momentum: Lanes) -> Lanes:
+    """Carry row i on along its last step, and return it."""
+    value = load_like(now, i, momentum)
+    ahead = value + momentum * (value - load_like(before, i, momentum))
+    store(now, i, ahead), store(before, i, value)
+    return ahead
 
 
 @inlined

@@ -23,7 +23,7 @@ from shrinkpath.kernels.compile import (
     kernel,
 )
 from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, single, splat, store
-from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, add_step, record, review, shuffle
+from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, add_step, extrapolate, record, review, shuffle
 
 
 class Columns(NamedTuple):
@@ -114,13 +114,6 @@ def _move(columns: Columns, model: Quadratic, now: Iterate, c: int, change: Lane
     store(now.sums, output, load(now.sums, output) + change * (load(model.mean, c) * load(model.weight_sums, output)))
 
 
-@inlined
-def _extrapolate(now: Matrix, before: Matrix, i: int, momentum: Lanes) -> None:
-    value = load(now, i)
-    store(now, i, value + momentum * (value - load(before, i)))
-    store(before, i, value)
-
-
 @kernel
 def minimize(
     columns: Columns,
@@ -153,14 +146,14 @@ def minimize(
             state = shuffle(order[:live], state)
         momentum, tally, kept = load(schedule, MOMENTUM), (zero, zero, zero), 0
         for i in range(len(now.fitted) if count > 1 else 0):
-            _extrapolate(now.fitted, before.fitted, i, momentum)
+            extrapolate(now.fitted, before.fitted, i, momentum)
         for k in range(len(now.sums)):
-            _extrapolate(now.sums, before.sums, k, momentum)
+            extrapolate(now.sums, before.sums, k, momentum)
         for b in order[:live]:
             first, stop, curvature = penalty.starts[b], penalty.starts[b + 1], load(model.curvature, b)
             value, size = zero, zero
             for c in range(first, stop):
-                _extrapolate(theta, before.theta, c, momentum)
+                extrapolate(theta, before.theta, c, momentum)
                 value = curvature * load(theta, c) - _gradient(columns, model, now, c)
                 store(group, c - first, value)
             if stop - first > 1:

@@ -1,4 +1,4 @@
-"""Every choice between ways of solving, made from the problem's shape and from what has proved slow."""
+"""Screening, batch sizes and the quadratic model's form, chosen from the problem's shape and what has proved slow."""
 
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import Problem, RowProblem
