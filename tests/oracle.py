@@ -4,18 +4,24 @@ import numpy as np
 from scipy import sparse, special, stats
 
 
-def cox_gradient(y, w, eta, ties, strata):
+def cox_risk_sets(y, w, eta, ties, strata):
+    """For each event: its stratum, time and weight, the log of its risk set's sum, and each row's share of that."""
     start = y[:, 0] if y.shape[1] == 3 else np.full(len(y), -np.inf)
     stop, event = y[:, -2], (y[:, -1] == 1) & (w > 0)
-    risk, gradient = w * np.exp(eta - eta[w > 0].max()), -w * event
     for stratum in np.unique(strata):
-        inside = strata == stratum
+        inside = (strata == stratum) & (w > 0)
         for time in np.unique(stop[inside & event]):
             at_risk, dying = inside & (start < time) & (time <= stop), inside & event & (stop == time)
+            top = eta[at_risk].max()
+            risk = w * np.exp(np.where(at_risk, eta - top, -np.inf))
             for h in range(dying.sum()):
-                share = risk * (at_risk - (ties == "efron") * h / dying.sum() * dying)
-                gradient = gradient + w[dying].mean() * share / share.sum()
-    return gradient
+                share = risk * (1 - (ties == "efron") * h / dying.sum() * dying)
+                yield stratum, time, w[dying].mean(), top + np.log(share.sum()), share / share.sum()
+
+
+def cox_gradient(y, w, eta, ties, strata):
+    expected = sum(weight * shares for _, _, weight, _, shares in cox_risk_sets(y, w, eta, ties, strata))
+    return expected - w * (y[:, -1] == 1)
 
 
 def row_gradient(family, y, w, eta, strata=None):
