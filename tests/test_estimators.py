@@ -6,9 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from simulate import dataset
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -128,3 +129,87 @@ def test_grid_search_in_two_processes_equals_scikit_learns():
 def test_bad_parameters_are_named(estimator, cause):
     with pytest.raises(DataError, match=cause):
         estimator.fit(*dataset("binomial"))
+
+
+@pytest.mark.parametrize("name", ["groups", "clinic"])
+def test_groups_are_routed_to_the_splitter(name):
+    X, y = dataset()
+    groups = np.random.default_rng(0).integers(8, size=len(y))
+
+    def scores(rows):
+        direct = ElasticNetRegressorCV(cv=GroupKFold(3), alphas=4)
+        return direct.fit(X[rows], y[rows], groups=groups[rows]).cv_results_["mean"]
+
+    everything, training = scores(slice(None)), scores(slice(60, None))
+    with config_context(enable_metadata_routing=True):
+        splitter = GroupKFold(3) if name == "groups" else GroupKFold(3).set_split_request(groups=name)
+        tuned, routed = ElasticNetRegressorCV(cv=splitter, alphas=4), {name: groups}
+        assert_allclose(make_pipeline("passthrough", tuned).fit(X, y, **routed)[-1].cv_results_["mean"], everything)
+        search = GridSearchCV(tuned, {"rule": ["min"]}, cv=splitter, error_score="raise").fit(X, y, **routed)
+        assert_allclose(search.best_estimator_.cv_results_["mean"], everything)
+        outer = cross_validate(tuned, X, y, cv=2, params=routed, return_estimator=True, error_score="raise")
+        assert_allclose(outer["estimator"][0].cv_results_["mean"], training)
+        # Groups that only the outer splitter wants are no error.
+        cross_validate(ElasticNetRegressorCV(cv=2, alphas=2), X, y, cv=splitter, params=routed, error_score="raise")
+
+
+@pytest.mark.parametrize(
+    ("family", "scorer"),
+    [
+        ("gaussian", "neg_mean_absolute_error"),
+        ("gaussian", "explained_variance"),
+        ("binomial", "roc_auc"),
+        ("binomial", "neg_log_loss"),
+        ("binomial", make_scorer(f1_score, pos_label="a", zero_division=0)),
+        ("multinomial", "balanced_accuracy"),
+        ("multinomial", "roc_auc_ovr"),
+        ("cox", make_scorer(lambda y, risk: -np.mean(y["died"] * y["days"] * (risk > np.median(risk))))),
+    ],
+)
+def test_a_scorer_scores_and_chooses_as_in_a_grid_search(family, scorer):
+    X, y = dataset(family)
+    single, tuned = ElasticNetRegressor, ElasticNetRegressorCV
+    if family == "cox":
+        y = as_survival_records(y)
+    elif family != "gaussian":
+        single, tuned = ElasticNetClassifier, ElasticNetClassifierCV
+        y = np.array(["a", "b", "c"])[y.astype(int)]
+    alphas = [0.1, 0.03, 0.01]
+    ours = tuned(family=family, alphas=alphas, cv=KFold(3), metric=scorer).fit(X, y)
+    theirs = GridSearchCV(single(family=family), {"alpha": alphas}, cv=KFold(3), scoring=scorer).fit(X, y)
+    assert_allclose(ours.cv_results_["mean"], theirs.cv_results_["mean_test_score"], rtol=1e-5)
+    assert ours.alpha_ == theirs.best_params_["alpha"]
+
+
+def test_a_scorer_is_given_the_weights():
+    X, y = dataset()
+    weights = np.random.default_rng(0).uniform(0, 3, len(y))
+    own, scored = (
+        ElasticNetRegressorCV(alphas=5, l1_ratio=[0.1, 1], metric=metric).fit(X, y, weights)
+        for metric in ("mae", "neg_mean_absolute_error")
+    )
+    assert_allclose(scored.cv_results_["mean"], -own.cv_results_["mean"])
+    assert (scored.alpha_, scored.l1_ratio_) == (own.alpha_, own.l1_ratio_)
+
+
+def as_survival_records(y):
+    return np.array([(event, time) for time, event in y], dtype=[("died", bool), ("days", float)])
+
+
+def test_a_survival_estimator_takes_records_and_scores_by_concordance():
+    X, y = dataset("cox")
+    model = ElasticNetRegressor(0.02, family="cox").fit(X, as_survival_records(y))
+    assert_allclose(model.coef_, ElasticNetRegressor(0.02, family="cox").fit(X, y).coef_)
+    (time, event), risk = y.T, model.predict(X)
+    pairs = (event[:, None] == 1) & ((time > time[:, None]) | ((time == time[:, None]) & (event == 0)))
+    assert_allclose(model.score(X, as_survival_records(y)), (risk[:, None] > risk)[pairs].mean())
+
+
+@pytest.mark.parametrize("dtype", [float, pd.SparseDtype(float, 0)], ids=str)
+def test_a_frames_columns_go_by_name(dtype):
+    X, y = dataset(p=3)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).astype(dtype)
+    model = ElasticNetRegressor(0.3, penalty_factor=pd.Series({"c": 0, "a": 2, "b": 1})).fit(frame, y)
+    assert_allclose(model.coef_, ElasticNetRegressor(0.3, penalty_factor=[2, 1, 0]).fit(X, y).coef_, atol=1e-7)
+    assert model.fit_.coef.index.tolist() == ["Intercept", "a", "b", "c"]
+    assert_allclose(model.fit_.predict(frame[["c", "a", "b"]]), model.predict(frame))

@@ -1,23 +1,27 @@
 """scikit-learn estimators. Here the names and defaults are scikit-learn's, so `alpha` is the strength."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+    from sklearn.metrics import get_scorer, get_scorer_names
     from sklearn.model_selection import check_cv
     from sklearn.utils import Tags
+    from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
     raise ImportError("shrinkpath.estimators needs scikit-learn: install shrinkpath[sklearn].") from error
 
 from shrinkpath.errors import DataError
-from shrinkpath.families import Family, as_family
+from shrinkpath.families import Cox, Family, as_family
 from shrinkpath.inputs import options
 from shrinkpath.models import ElasticNet
 from shrinkpath.results.fit import Fit
@@ -31,6 +35,8 @@ _INPUT: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": np.float64}
 
 @_parameters
 class _Adapter(BaseEstimator):
+    """What all four estimators share: their parameters as a shrinkpath model, and its Fit as their attributes."""
+
     family: str | Family | None = None
     fit_intercept: bool = True
     standardize: bool = False
@@ -51,10 +57,6 @@ class _Adapter(BaseEstimator):
         return "l1" if np.all(mix == 1) else "l2" if np.all(mix == 0) else "elasticnet"
 
     def _model(self, X: Any, y: Any, weights: Any, family: Family, l1_ratio: float) -> ElasticNet:
-        factor = self.penalty_factor
-        if isinstance(factor, dict) and hasattr(self, "feature_names_in_"):
-            positions = {name: j for j, name in enumerate(self.feature_names_in_)}
-            factor = {positions.get(name, name): value for name, value in factor.items()}
         if weights is not None:
             weights = np.full(len(y), weights) if isinstance(weights, numbers.Real) else np.asarray(weights)
         if is_classifier(self) and np.shape(weights) == y.shape:
@@ -71,13 +73,19 @@ class _Adapter(BaseEstimator):
             standardize=self.standardize,
             scale_response=False,
             lower=0 if self.positive else None,
-            penalty_factor=factor,
+            penalty_factor=self.penalty_factor,
             tol=self.tol,
             threads=self.threads,
         )
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
         raise NotImplementedError
+
+    def _with_names(self, checked: Any, given: Any) -> Any:
+        """The checked X under the column names that it came with, so that `fit_` and the options can use them."""
+        if not hasattr(self, "feature_names_in_"):
+            return checked
+        return given if sparse.issparse(checked) else pd.DataFrame(checked, columns=self.feature_names_in_, copy=False)
 
     def _keep(self, fit: Fit) -> Self:
         self.fit_ = fit
@@ -94,20 +102,35 @@ class _Adapter(BaseEstimator):
 
 
 class _Regressor(RegressorMixin, _Adapter):
+    """For a numeric or survival response."""
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
         family = as_family("gaussian" if self.family is None else self.family)
-        several = family.multiple or not family.has_intercept
-        X, y = validate_data(self, X, y, y_numeric=True, multi_output=several, **_INPUT)
-        return X, y, family
+        if isinstance(family, Cox):  # scikit-learn cannot check a structured y
+            checked = validate_data(self, X, **_INPUT)
+            y = np.asarray(y)
+        else:
+            checked, y = validate_data(self, X, y, y_numeric=True, multi_output=family.multiple, **_INPUT)
+        return self._with_names(checked, X), y, family
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or for Cox the concordance."""
+        check_is_fitted(self, "fit_")
+        if not isinstance(self.fit_.family, Cox):
+            return super().score(X, y, sample_weight)
+        X = validate_data(self, X, reset=False, **_INPUT)
+        return float(self.fit_.assess(X, y, weights=sample_weight)["concordance"])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The fitted mean of each row."""
+        """The fitted mean of each row, or for Cox its relative risk."""
         return self._predict(X, "response")
 
 
 class _Classifier(ClassifierMixin, _Adapter):
+    """For classes, which the model sees as positions in `classes_`."""
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
-        X, y = validate_data(self, X, y, **_INPUT)
+        checked, y = validate_data(self, X, y, **_INPUT)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -116,17 +139,15 @@ class _Classifier(ClassifierMixin, _Adapter):
         family = as_family(usual if self.family is None else self.family)
         if not family.classifies:
             raise DataError(f"A classifier needs a binomial or multinomial family, not {family!r}.")
-        return X, codes, family
+        return self._with_names(checked, X), codes, family
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The linear predictor: of the second class against the first, or with more classes, of each."""
-        eta = self._predict(X, "link")
-        return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
+        return _as_decision(self._predict(X, "link"))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, in the order of `classes_`."""
-        chance = self._predict(X, "response")
-        return np.column_stack([1 - chance, chance]) if chance.ndim == 1 else chance
+        return _chance_of_each_class(self._predict(X, "response"))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
@@ -141,6 +162,8 @@ class _Classifier(ClassifierMixin, _Adapter):
 
 @dataclass(eq=False, repr=False)
 class _AtOneAlpha(_Adapter):
+    """The penalty is given."""
+
     alpha: float = 1.0
     l1_ratio: float = 0.5
 
@@ -153,6 +176,11 @@ class _AtOneAlpha(_Adapter):
 
 @_parameters
 class _CrossValidated(_Adapter):
+    """The penalty is chosen by cross-validation."""
+
+    # It is the splitter that asks for groups, when it needs them.
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+
     l1_ratio: Any = 0.5
     alphas: Any = 100
     eps: float = 1e-3
@@ -160,23 +188,50 @@ class _CrossValidated(_Adapter):
     metric: Any = None
     rule: str = "min"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose `alpha_` and `l1_ratio_`, then solve on all rows. `groups` goes to the splitter."""
+    def get_metadata_routing(self) -> MetadataRouter:
+        """`fit` takes what the splitter requests."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        splitter = self.cv if hasattr(self.cv, "split") else None
+        return router.add(splitter=splitter, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Choose `alpha_` and `l1_ratio_`, then solve on all rows. `groups` and routed `params` go to the splitter."""
         X, y, family = self._training_data(X, y)
         if self.rule not in ("min", "1se"):
             raise DataError(f'rule must be "min" or "1se", not {self.rule!r}.')
         mixes = options.choices("l1_ratio", self.l1_ratio, 0, 1)
-        splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups))
+        split_params = {"groups": groups}
+        if params:
+            split_params |= process_routing(self, "fit", **params).splitter.split
+        splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, **split_params))
+        scorer = _as_scorer(self.metric)
+        metric = self.metric if scorer is None else self._loss_from(scorer, family, y.dtype)
         results = []
         for mix in mixes:
             model = self._model(X, y, sample_weight, family, mix)
-            results.append(model.cv(splits, metric=self.metric, lambdas=self._grid(model), l1_ratio=mix))
+            results.append(model.cv(splits, metric=metric, lambdas=self._grid(model), l1_ratio=mix))
         sign = -1 if results[0]._metric.higher_is_better else 1
         fit = min(results, key=lambda result: sign * result.best["mean"]).at(self.rule)
         table = pd.concat([result.table for result in results], ignore_index=True)
+        if scorer is not None:
+            table["mean"] *= -1
         self.cv_results_ = table.rename(columns={"lambda": "alpha"})
         self.alpha_, self.l1_ratio_ = fit.lam, fit.l1_ratio
         return self._keep(fit)
+
+    def _loss_from(self, scorer: Callable[..., float], family: Family, y_type: np.dtype) -> Callable[..., float]:
+        """Minus the score, as a metric of the response and the predictions."""
+        estimator = _GivenChances(self.classes_, family) if is_classifier(self) else _GivenMeans()
+
+        def negated_score(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+            if is_classifier(self):
+                y = self.classes_[y.argmax(axis=1) if y.ndim == 2 else y.astype(np.int64)]
+            elif y_type.names:
+                y = _as_records(y, y_type)
+            weighting = {"sample_weight": weights} if np.ptp(weights) > 0 else {}
+            return -scorer(estimator, prediction, y, **weighting)
+
+        return negated_score
 
     def _grid(self, model: ElasticNet) -> Any:
         if not isinstance(self.alphas, numbers.Integral):
@@ -184,6 +239,55 @@ class _CrossValidated(_Adapter):
         count = options.count("alphas", self.alphas, 1, options.MOST_LAMBDAS)
         eps = options.number("eps", self.eps, 0, 1, open_ends=True)
         return model.path(n_lambdas=1).lambdas[0] * np.geomspace(1, eps, count)
+
+
+def _as_scorer(metric: Any) -> Callable[..., float] | None:
+    """The scikit-learn scorer that this is or names, if any. "r2" is also a metric of our own."""
+    if isinstance(metric, str):
+        return get_scorer(metric) if metric != "r2" and metric in get_scorer_names() else None
+    return metric if hasattr(metric, "get_metadata_routing") else None
+
+
+def _as_records(columns: np.ndarray, record_type: np.dtype) -> np.ndarray:
+    """Survival times, then the event, as the structured array that they were given in."""
+    records = np.empty(len(columns), record_type)
+    event_last = sorted(record_type.names or (), key=lambda name: record_type[name].kind == "b")
+    for name, values in zip(event_last, columns.T, strict=True):
+        records[name] = values
+    return records
+
+
+class _GivenMeans(RegressorMixin, BaseEstimator):
+    """A scorer asks an estimator to predict X. This one is given its predictions as X."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
+class _GivenChances(ClassifierMixin, BaseEstimator):
+    """As `_GivenMeans`, where X is the chance of each class, or of the second of two."""
+
+    def __init__(self, classes: np.ndarray, family: Family) -> None:
+        self.classes = self.classes_ = classes
+        self.family = family
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return _chance_of_each_class(X)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        chance = X.clip(np.finfo(np.float64).tiny, np.nextafter(1, 0))  # so that its link is finite
+        return self.family.link.link(chance) if X.ndim == 1 else _as_decision(np.log(chance))
+
+
+def _chance_of_each_class(chance: np.ndarray) -> np.ndarray:
+    return np.column_stack([1 - chance, chance]) if chance.ndim == 1 else chance
+
+
+def _as_decision(eta: np.ndarray) -> np.ndarray:
+    return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
 
 
 class ElasticNetRegressor(_Regressor, _AtOneAlpha):
@@ -219,7 +323,7 @@ class ElasticNetRegressorCV(_Regressor, _CrossValidated):
     Parameters, beside `ElasticNetRegressor`'s:
         alphas: the values to try, or how many to space from where the first column enters to `eps` of that.
         cv: anything that scikit-learn takes as `cv`; by default 5 folds.
-        metric: as in `shrinkpath.Model.cv`.
+        metric: as in `shrinkpath.Model.cv`, or a scikit-learn scorer or its name.
         rule: "min" for the best score, or "1se" for the largest alpha within one standard error of it.
 
     After `fit` it also has `alpha_`, `l1_ratio_`, and every score in the frame `cv_results_`.
