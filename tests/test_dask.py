@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import test_dask_pairing as pairing
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from simulate import dataset
@@ -168,6 +169,15 @@ def test_predictions_are_lazy(tmp_path):
     for call, computed in zip(calls, dask.compute(*predictions), strict=True):
         assert_allclose(computed.astype(float), call(frame).astype(float))
         assert computed.index.equals(frame.index)
+
+
+@pytest.mark.filterwarnings("ignore:Dropped:shrinkpath.DataWarning")
+def test_a_join_that_the_workers_shuffle_between_them():
+    frame = pairing.table()
+    data = pairing.joined(frame)
+    ours, theirs = (Lasso.from_arrays(rows[["u", "v"]], rows.y, weights=rows.w).cv(rows.fold) for rows in (data, frame))
+    assert_allclose(ours.table, theirs.table, rtol=1e-6)
+    pairing.assert_separate_shuffles_are_refused(data, frame)
 
 
 def test_offsets_given_as_collections():

@@ -31,6 +31,10 @@ def by_rows(predict: Callable[..., Any], new: Any, offset: Any) -> Any:
             raise DataError("With a Dask frame, give offset as a column name or a Dask series.")
         # The result for no rows has the right columns and types, and shows a bad argument at once.
         meta = predict(new._meta, offset._meta if is_deferred(offset) else offset)
+        if is_deferred(offset):
+            from shrinkpath.inputs.pairing import map_pairs
+
+            return map_pairs(predict, new, offset, meta)
         return new.map_partitions(predict, offset, meta=meta)
     return _by_blocks(predict, in_row_blocks(new if new.ndim == 2 else new[:, None]), offset)
 
@@ -43,6 +47,10 @@ def _by_blocks(predict: Callable[..., Any], new: Any, offset: Any) -> Any:
         offset = in_row_blocks(offset if offset.ndim == 2 else offset[:, None])
         no_offset = np.empty((0, offset.shape[1]))
     meta = predict(np.empty((0, new.shape[1])), no_offset)
+    if offset is not None:
+        from shrinkpath.inputs.pairing import checking_pairs
+
+        predict = checking_pairs(predict, new, offset)
     return new.map_blocks(
         predict,
         offset,

@@ -2,10 +2,11 @@
 
 import itertools
 import numbers
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import dask.array as da
@@ -20,9 +21,9 @@ from shrinkpath.inputs import options
 from shrinkpath.inputs.dataset import Dataset
 from shrinkpath.inputs.deferred import is_deferred
 from shrinkpath.inputs.schema import Schema
-from shrinkpath.partitioned.loading import FoldColumn
-from shrinkpath.partitioned.passes import Partition, aligned, each
-from shrinkpath.partitioned.reading import FoldKey, Reader, Rows
+from shrinkpath.partitioned.loading import FoldColumn, PartitionedDataset
+from shrinkpath.partitioned.passes import each, total
+from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader, checksum
 from shrinkpath.partitioned.sample import PartitionedSample, on_rows
 from shrinkpath.partitioned.totals import Totals
 from shrinkpath.results.coefficients import labelled
@@ -42,30 +43,36 @@ _MEAN_BEHIND = {name: name for name in ("deviance", "mse", "mae", "class")} | {"
 def make_folds(data: Dataset, folds: Any, seed: Any, repeats: int, metric: Metric) -> Folds:
     """`folds` is a count, a column, or one label a row."""
     sample, schema, repeats = data.sample, data.schema, checked_repeats(folds, repeats)
-    assert isinstance(sample, PartitionedSample)
+    assert isinstance(sample, PartitionedSample) and isinstance(data, PartitionedDataset) and data.sources is not None
     usable = [known for known in metrics_for(schema.family) if known.name in _MEAN_BEHIND]
     if metric not in (*usable, SQUARED_CORRELATION):
         raise DataError(
             f"The metric {metric.name} needs all of a fold's rows at once, so it cannot be used on "
             f"partitioned data. Use one of {', '.join(known.name for known in usable)}."
         )
-    reader, partitions = Reader(schema), sample.partitions
+    reader = Reader(schema)
+    partitions = sample.partitions
+    lengths = sample.lengths
     if isinstance(folds, numbers.Real):
         count = options.count("folds", folds, 2, schema.rows_used)
         _require_few_enough(schema, count * repeats)
         seed = int(np.random.default_rng(seed).integers(2**63))
         reader = replace(reader, fold_count=count, repeats=repeats, seed=seed)
+        if data.sources.shuffles:
+            checksums = total(partial(checksum, schema), partial(reduce, operator.or_), partitions)
+            reader = replace(reader, checksums=checksums)
     elif isinstance(folds, FoldColumn):
         reader = replace(reader, fold_column=folds.name)
     elif is_deferred(folds) or (hasattr(folds, "__len__") and len(folds) and np.isscalar(next(iter(folds)))):
-        labels = aligned("folds", folds, sample.lengths)
-        partitions = [Partition(place, pieces | {"labels": labels[place.number]}) for place, pieces in partitions]
+        sources = data.sources.with_folds(folds)
+        partitions = sources.occupied()
+        lengths = sources.known_lengths()
     else:
         raise DataError(
             "On partitioned data, folds is a count, a column name or one label a row. "
             "A splitter or (train, test) pairs would list every row on the client."
         )
-    return PartitionedFolds(sample, PartitionedSample(schema, partitions, sample.lengths, reader))
+    return PartitionedFolds(sample, PartitionedSample(schema, partitions, lengths, reader))
 
 
 def _require_few_enough(schema: Schema, count: int) -> None:
@@ -132,7 +139,7 @@ class PartitionedFolds:
         )
 
 
-def _fold_totals(schema: Schema, rows: Rows) -> dict[FoldKey, Totals]:
+def _fold_totals(schema: Schema, rows: PartitionRows) -> dict[FoldKey, Totals]:
     _require_few_enough(schema, len(rows.folds))
     return {
         key: Totals.of(*held, schema.family)
@@ -150,7 +157,7 @@ def _merge(schema: Schema, parts: list[dict[FoldKey, Totals]]) -> dict[FoldKey, 
     return {key: Totals.union(found) for key, found in by_fold.items()}
 
 
-def _weighted_score(schema: Schema, fold: FoldKey, track: Track, metric: Metric, rows: Rows) -> Any:
+def _weighted_score(schema: Schema, fold: FoldKey, track: Track, metric: Metric, rows: PartitionRows) -> Any:
     if (held := rows.held_out([fold]).get(fold)) is None:
         return None
     design, outcome = held
@@ -161,7 +168,7 @@ def _weighted_score(schema: Schema, fold: FoldKey, track: Track, metric: Metric,
     return np.concatenate(scores) * outcome.weights.sum()
 
 
-def _out_of_fold(schema: Schema, tracks: dict[FoldKey, Track], kind: str, by_lambda: bool, rows: Rows) -> Any:
+def _out_of_fold(schema: Schema, tracks: dict[FoldKey, Track], kind: str, by_lambda: bool, rows: PartitionRows) -> Any:
     new, first = rows.new, next(iter(tracks.values()))
     eta, counts = np.zeros((*first.intercepts.shape, new.design.n)), np.zeros(new.design.n)
     for key in sorted(rows.folds.keys() & tracks.keys()):

@@ -1,7 +1,6 @@
 """The schema of a Dask frame or of Dask arrays, learnt from every partition."""
 
-import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -18,8 +17,9 @@ from shrinkpath.inputs import arrays
 from shrinkpath.inputs.dataset import Dataset, refuse_column_names
 from shrinkpath.inputs.deferred import is_deferred, is_deferred_frame
 from shrinkpath.inputs.schema import Schema, as_strata, read_outcome
-from shrinkpath.partitioned.passes import Partition, Place, aligned, pieces_of, total
+from shrinkpath.partitioned.passes import Place, total
 from shrinkpath.partitioned.sample import PartitionedSample
+from shrinkpath.partitioned.sources import Sources
 
 # Every partition returns a square matrix of this side: 32 MB at the limit.
 MOST_COEFFICIENTS = 2_000
@@ -34,6 +34,7 @@ class FoldColumn(NamedTuple):
 @dataclass(frozen=True)
 class PartitionedDataset(Dataset):
     collection: Any = None
+    sources: Sources | None = None
 
     @property
     def table(self) -> Any:
@@ -85,7 +86,8 @@ def from_formula(
         extras=named,
         reserved=reserved,
     )
-    partitions = [Partition(Place(k), {"data": piece}) for k, piece in enumerate(pieces_of(data))]
+    sources = Sources(data, {role: given for role, given in extras.items() if role not in named})
+    partitions = sources.partitions()
     seen = total(partial(_survey_frame, survey), _merge, partitions)
     assert seen is not None and seen.survey is not None
     encoder, found = seen.survey.encoder(), seen.survey
@@ -108,8 +110,8 @@ def from_formula(
         rows_dropped=found.n_rows - found.n_complete,
         missing=found.missing,
     )
-    by_row = {role: given for role, given in extras.items() if role not in named}
-    return _dataset(schema, _with(partitions, seen.lengths, by_row), seen.lengths, threads, data)
+    sources.lengths = seen.lengths
+    return _dataset(schema, sources, threads, data)
 
 
 def from_arrays(
@@ -135,16 +137,14 @@ def from_arrays(
         raise DataError(f"X must have rows and a known number of columns, not shape {X.shape}.")
     _require_few_enough(p)
     schema = Schema(family, p, intercept, None, columns=columns, offset=offset is not None)
-    partitions = [Partition(Place(k), {"data": piece}) for k, piece in enumerate(pieces_of(X))]
-    lengths = [np.nan] * len(partitions) if is_deferred_frame(X) else X.chunks[0]
-    partitions = _with(partitions, lengths, {"y": y})
-    seen = total(partial(_survey_arrays, schema), _merge, partitions)
+    sources = Sources(X, {"y": y, "weights": weights, "offset": offset})
+    seen = total(partial(_survey_arrays, schema), _merge, sources.partitions("y"))
     if seen is None or not sum(seen.lengths):
         raise DataError("X has no rows.")
     labels = None if seen.responses is None else _labels(family, seen.responses)
     schema = replace(schema, labels=labels, rows_used=sum(seen.lengths))
-    partitions = _with(partitions, seen.lengths, {"weights": weights, "offset": offset})
-    return _dataset(schema, partitions, seen.lengths, threads, None)
+    sources.lengths = seen.lengths
+    return _dataset(schema, sources, threads, None)
 
 
 def _require_sum_over_rows(family: Family) -> None:
@@ -166,25 +166,10 @@ def _require_few_enough(coefficients: int) -> None:
         )
 
 
-def _with(partitions: list[Partition], lengths: Sequence[float], given: dict[str, Any]) -> list[Partition]:
-    """The partitions, each with its share of these row-wise values."""
-    cut = {role: aligned(role, values, lengths) for role, values in given.items() if values is not None}
-    return [
-        Partition(place, pieces | {role: shares[place.number] for role, shares in cut.items()})
-        for place, pieces in partitions
-    ]
-
-
-def _dataset(
-    schema: Schema, partitions: list[Partition], lengths: list[int], threads: int | None, collection: Any
-) -> Dataset:
+def _dataset(schema: Schema, sources: Sources, threads: int | None, collection: Any) -> Dataset:
     _require_few_enough(schema.p * schema.outputs)
-    placed = [
-        Partition(Place(place.number, first), pieces)
-        for (place, pieces), first in zip(partitions, itertools.accumulate(lengths, initial=0), strict=False)
-        if lengths[place.number]
-    ]
-    return PartitionedDataset(schema, PartitionedSample(schema, placed, lengths), threads, collection=collection)
+    sample = PartitionedSample(schema, sources.occupied(), sources.known_lengths())
+    return PartitionedDataset(schema, sample, threads, collection=collection, sources=sources)
 
 
 def _survey_frame(survey: Any, place: Place, data: pd.DataFrame) -> _Seen:
@@ -211,13 +196,15 @@ def _distinct(response: Any) -> pd.Series | pd.DataFrame:
     if has_columns(response):
         return pd.DataFrame(response).iloc[:1].copy()
     values = response if isinstance(response, pd.Series) else pd.Series(np.ravel(response))
-    values = values.drop_duplicates().sort_values(ignore_index=True)
-    # Proportions may all differ. The extremes show whether they are proportions.
+    values = values.drop_duplicates(ignore_index=True)
+    if pd.api.types.is_numeric_dtype(values):
+        # Proportions may all differ. The extremes show whether they are proportions.
+        values = values.sort_values(ignore_index=True)
     return values.drop(values.index[MOST_CLASSES:-1])
 
 
 def _labels(family: Family, responses: pd.Series | pd.DataFrame) -> tuple | None:
-    return family.outcome(responses, np.ones(len(responses))).labels
+    return read_outcome(family, responses, len(responses), None, None, None).labels
 
 
 def _merge(parts: list[_Seen]) -> _Seen:

@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import dask.array as da
-import numpy as np
 from dask import delayed
 from dask.delayed import Delayed
 
 from shrinkpath import parallel
 from shrinkpath.errors import DataError
 from shrinkpath.inputs.dataset import numerical_work
-from shrinkpath.inputs.deferred import in_row_blocks, is_deferred, is_deferred_frame
+from shrinkpath.inputs.pairing import Shuffles, require_paired
 
 T = TypeVar("T")
 
@@ -30,39 +28,15 @@ class Partition(NamedTuple):
 
     place: Place
     pieces: dict[str, Delayed]
-
-
-def pieces_of(collection: Any) -> list[Delayed]:
-    if is_deferred_frame(collection):
-        return list(collection.to_delayed())
-    # Left as they are, X and y that come from one source share each read of it.
-    return list(in_row_blocks(collection).to_delayed(optimize_graph=False).ravel())
-
-
-def aligned(name: str, values: Any, lengths: Sequence[float]) -> list[Delayed]:
-    """One value a row, cut where the data is. `lengths` are the partitions', NaN where not yet known."""
-    if not is_deferred(values):
-        values = da.from_array(np.asarray(values), chunks=-1, name=False)
-    if not values.ndim:
-        raise DataError(f"{name} must have one value a row.")
-    if not is_deferred_frame(values) and not np.isnan(values.shape[0] + sum(lengths)):
-        if values.shape[0] != sum(lengths):
-            raise DataError(f"{name} has {values.shape[0]:,} rows, but the data has {sum(lengths):,}.")
-        values = values.rechunk({0: tuple(lengths)})
-    pieces = pieces_of(values)
-    if len(pieces) != len(lengths):
-        raise DataError(
-            f"{name} has {len(pieces):,} partitions, but the data has {len(lengths):,}. Partition them alike."
-        )
-    return pieces
+    shuffles: Shuffles
 
 
 def each(work: Callable[..., Any], partitions: Sequence[Partition]) -> list[Delayed]:
     """work(place, **pieces) for each partition, not yet run."""
     # Inside a partial, Dask does not search the work for collections or take it apart.
     return [
-        delayed(partial(_on_worker, work, place), name="shrinkpath-partition", pure=False)(**pieces)
-        for place, pieces in partitions
+        delayed(partial(_on_worker, work, place, shuffles), name="shrinkpath-partition", pure=False)(**pieces)
+        for place, pieces, shuffles in partitions
     ]
 
 
@@ -78,8 +52,9 @@ def total(work: Callable[..., T | None], merge: Callable[[list[T]], T], partitio
     return level[0].compute()
 
 
-def _on_worker(work: Callable[..., T], place: Place, **pieces: Any) -> T:
+def _on_worker(work: Callable[..., T], place: Place, shuffles: Shuffles, **pieces: Any) -> T:
     try:
+        require_paired(pieces, shuffles)
         with numerical_work(1):
             return work(place, **pieces)
     except DataError as error:

@@ -10,7 +10,7 @@ from shrinkpath.inputs.dataset import require_representable, require_weight
 from shrinkpath.inputs.schema import Schema
 from shrinkpath.lazy import lazy
 from shrinkpath.partitioned.passes import Partition, Place, total
-from shrinkpath.partitioned.reading import FoldKey, Reader, Rows
+from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
 from shrinkpath.partitioned.totals import Totals
 from shrinkpath.solver.problems import Problem, View
 from shrinkpath.solver.samples import MomentSample, RowSample, Scaling, Statistics
@@ -34,7 +34,7 @@ class PartitionedSample:
         self.partitions, self.lengths = partitions, lengths
         self.reader, self.without = reader or Reader(schema), without
 
-    def read(self, work: Callable[[Rows], T | None], merge: Callable[[list[T]], T]) -> T | None:
+    def read(self, work: Callable[[PartitionRows], T | None], merge: Callable[[list[T]], T]) -> T | None:
         """One pass over the data."""
         return total(partial(on_rows, self.reader, work), merge, self.partitions)
 
@@ -62,11 +62,11 @@ class PartitionedSample:
         return PartitionedProblem(self, scaling)
 
 
-def on_rows(reader: Reader, work: Callable[[Rows], T], place: Place, **pieces: Any) -> T:
+def on_rows(reader: Reader, work: Callable[[PartitionRows], T], place: Place, **pieces: Any) -> T:
     return work(reader(place, **pieces))
 
 
-def _totals(schema: Schema, rows: Rows) -> Totals | None:
+def _totals(schema: Schema, rows: PartitionRows) -> Totals | None:
     return Totals.of(rows.new.design, rows.outcome, schema.family) if rows.outcome.weights.any() else None
 
 
@@ -115,7 +115,7 @@ def _view(
     scaling: Scaling,
     weight: float,
     coordinates: np.ndarray,
-    rows: Rows,
+    rows: PartitionRows,
 ) -> View | None:
     outcome = rows.without(without)
     if not outcome.weights.any():
@@ -123,7 +123,7 @@ def _view(
     return RowSample(rows.new.design, outcome, schema.family).row_problem(scaling, weight).restrict(coordinates)
 
 
-def _ask(share: Callable[[Rows], View | None], method: str, arguments: tuple, rows: Rows) -> Any:
+def _ask(share: Callable[[PartitionRows], View | None], method: str, arguments: tuple, rows: PartitionRows) -> Any:
     view = share(rows)
     return None if view is None else getattr(view, method)(*arguments)
 
