@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.kernels import dense as kernels
 from shrinkpath.kernels import lanes, skinny
 from shrinkpath.kernels.dense import TILE_ROWS, Window
 
-# The threads' own copies of a Gram matrix may hold this many numbers in all.
-_SCRATCH = 12_000_000
-# BLAS is quicker than our own loops for a matrix in cache, for many vectors, and for vectors too long for cache.
-_SMALL, _MOST_PACKS, _MOST_PACKED = 60_000, 4, 50_000
-
 
 class Dense:
+    """n rows, from `first_row` on, of a C-ordered `base`, which holds one column a row if `by_column`."""
+
     def __init__(self, base: np.ndarray, by_column: bool, first_row: int = 0, n: int | None = None) -> None:
-        self.base, self.by_column, self.first_row = base, by_column, first_row
+        self.base = base
+        self.by_column = by_column
+        self.first_row = first_row
         whole = base.T if by_column else base
         self.matrix = whole if n is None else whole[first_row : first_row + n]
         self.n, self.p = self.matrix.shape
@@ -36,47 +35,59 @@ class Dense:
         return Dense.of(self.matrix[:, columns])
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
-        if self.stored < _SMALL:
+        if self.stored < costs.CACHED_MATRIX:
             return coefs @ self.matrix.T
         out = np.empty((len(coefs), self.n))
         self._multiply(coefs, False, out, 0)
         return out
 
     def tdot(self, values: np.ndarray, out: np.ndarray, first: int) -> None:
-        if self.stored < _SMALL:
+        if self.stored < costs.CACHED_MATRIX:
             np.matmul(values, self.matrix, out=out[:, first : first + self.p])
         else:
             self._multiply(values, True, out, first)
 
     def _multiply(self, vectors: np.ndarray, transposed: bool, out: np.ndarray, first: int) -> None:
         """Write the products with X, or with Xᵀ, to out[:, first:]. Threads share the outputs."""
-        matrix, vectors = self.matrix if transposed else self.matrix.T, np.ascontiguousarray(vectors)
-        (inner, outer), packs = matrix.shape, -(-len(vectors) // lanes.WIDTH)
+        matrix = self.matrix if transposed else self.matrix.T
+        vectors = np.ascontiguousarray(vectors)
+        inner, outer = matrix.shape
+        packs = -(-len(vectors) // lanes.WIDTH)
+        use_blas = len(vectors) == 1 or packs > costs.OWN_LOOP_PACKS or inner * packs > costs.OWN_LOOP_LENGTH
         along_rows = transposed == self.by_column  # each output is a sum along one row of `base`
 
         def multiply(part: slice) -> None:
-            if len(vectors) == 1 or packs > _MOST_PACKS or inner * packs > _MOST_PACKED:
+            if use_blas:
                 np.matmul(vectors, matrix[:, part], out=out[:, first + part.start : first + part.stop])
                 return
-            rows, columns = ((0, inner), (part.start, part.stop))[:: 1 if transposed else -1]
-            rows = (self.first_row + rows[0], self.first_row + rows[1])
+            summed = slice(0, inner)
+            own_rows = summed if transposed else part
+            own_columns = part if transposed else summed
+            rows = (self.first_row + own_rows.start, self.first_row + own_rows.stop)
+            columns = (own_columns.start, own_columns.stop)
             ranges = np.array([*columns, *rows] if self.by_column else [*rows, *columns])
             if along_rows:
-                kernel, work = skinny.dot_rows, packs * inner + lanes.WIDTH
+                kernel = skinny.dot_rows
+                work = packs * inner + lanes.WIDTH
             else:
-                kernel, work = skinny.mix_rows, packs * (skinny.TILE + -(-inner // 8) * 8)
+                kernel = skinny.mix_rows
+                padded = -(-inner // 8) * 8
+                work = packs * (skinny.TILE + padded)
             kernel(self.base, ranges, vectors, lanes.zeros(work), out, first + part.start)
 
         parallel.map_over(multiply, parallel.shares(outer, self.stored * packs))
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's weighted mean and standard deviation."""
         # Deviations from a row of the data are exactly zero for a constant, and small for a large mean.
         shift = np.array(self.matrix[weights.argmax()])
         by_rows = not self.by_column and self.n > self.p
 
         def sums(part: slice) -> np.ndarray:
-            rows, columns = (part, slice(0, self.p)) if by_rows else (slice(0, self.n), part)
-            out, corner = np.zeros((2, self.p)), np.array([self.first_row + rows.start, columns.start])
+            rows = part if by_rows else slice(0, self.n)
+            columns = slice(0, self.p) if by_rows else part
+            corner = np.array([self.first_row + rows.start, columns.start])
+            out = np.zeros((2, self.p))
             kernels.shifted_sums(self.base, self.by_column, corner, weights[rows], shift[columns], *out[:, columns])
             return out
 
@@ -87,14 +98,14 @@ class Dense:
             for j in np.flatnonzero(~((deviation > 1e-140) & (deviation < 1e150))):
                 centred = (self.matrix[:, j] - shift[j] - mean[j]) * np.sqrt(weights)
                 unit = np.abs(centred).max()  # keeps the squares in range
-                deviation[j] = unit and unit * np.linalg.norm(centred / unit)
+                deviation[j] = unit * np.linalg.norm(centred / unit) if unit else 0.0
         return shift + mean, deviation
 
     def standardized(
         self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray, ones: bool = False
     ) -> np.ndarray:
         """These columns as (x − center) × scale, one a row, then a row of ones if asked."""
-        size = len(columns) + ones
+        size = len(columns) + 1 if ones else len(columns)
         out = np.empty((size, self.n) if self.by_column else (self.n, size))
         kernels.extract(
             self.base, Window(self.by_column, columns, center, scale, ones), self.first_row, np.ones(self.n), out
@@ -111,11 +122,16 @@ class Dense:
         weights: np.ndarray,
         single: bool,
     ) -> np.ndarray:
-        size, window = len(columns) + ones + len(beside), Window(self.by_column, columns, center, scale, ones)
-        multiply, dtype = (kernels.single_gram, np.float32) if single else (kernels.gram, np.float64)
+        """The weighted Gram matrix of the `standardized` columns and, after them, the rows of `beside`."""
+        window = Window(self.by_column, columns, center, scale, ones)
+        size = len(columns) + len(beside) + (1 if ones else 0)
+        multiply = kernels.single_gram if single else kernels.gram
+        dtype = np.float32 if single else np.float64
 
         def of_rows(rows: slice) -> np.ndarray:
-            height = min(TILE_ROWS, self.n) + 8 * self.by_column  # a stride of 2ᵏ would thrash the cache
+            height = min(TILE_ROWS, self.n)
+            if self.by_column:
+                height += 8  # a stride of 2ᵏ would thrash the cache
             tile = np.empty((size, height) if self.by_column else (height, size), dtype)
             out = np.zeros((size, size), dtype)
             multiply(
@@ -129,8 +145,9 @@ class Dense:
             )
             return out
 
-        shares = parallel.shares(self.n, self.n * size * (size + 32) / 32)
-        count = min(len(shares), self.n // 128, max(2, _SCRATCH // max(1, size * size)))
+        shares = parallel.shares(self.n, self.n * size * (size + costs.GRAM_SPEEDUP) / costs.GRAM_SPEEDUP)
+        most_copies = max(2, costs.GRAM_SCRATCH // max(1, size * size))
+        count = min(len(shares), self.n // costs.GRAM_ROWS_PER_THREAD, most_copies)
         first, *others = parallel.map_over(of_rows, parallel.runs(self.n, count))
         for other in others:
             first += other

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.sparse import Sparse
 from shrinkpath.kernels.dense import standardize_products
@@ -18,9 +18,6 @@ Block = Dense | Sparse
 
 # Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
 _LARGE_MEAN = 256
-# Temporary dense pieces hold at most this many numbers.
-PIECE = 4_000_000
-_CACHED_PIECE = 500_000  # one that is multiplied while still in cache
 
 
 class _Piece(NamedTuple):
@@ -41,6 +38,14 @@ class _ByRows(NamedTuple):
     arrays: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
+class _OneDense(NamedTuple):
+    """A design that lies in one dense block."""
+
+    block: Dense
+    window: tuple[np.ndarray, np.ndarray, np.ndarray, bool]  # the columns, centre, scale and ones that the block takes
+    places: np.ndarray | None  # where each of the design's columns lies in the window, unless they are in order
+
+
 class Design:
     """Column j is (x − center[s]) × scale[s], where x is slot s = order[j] of the blocks' columns.
 
@@ -49,8 +54,12 @@ class Design:
     """
 
     def __init__(self, blocks: Sequence[Block], order: np.ndarray, center: np.ndarray, scale: np.ndarray) -> None:
-        self.blocks, self.order, self.center, self.scale = blocks, order, center, scale
-        self.n, self.p = blocks[0].n, len(order)
+        self.blocks = blocks
+        self.order = order
+        self.center = center
+        self.scale = scale
+        self.n = blocks[0].n
+        self.p = len(order)
         self._ones = len(center) - 1
         self._plain = False  # one dense block that is the matrix itself
 
@@ -95,9 +104,11 @@ class Design:
     def standardized(self, columns: np.ndarray, center: np.ndarray, scale: np.ndarray, ones: bool) -> "Design":
         """Some columns of an unscaled design as (x − center) × scale, then a column of ones if asked."""
         order = self.order[columns]
-        centers, scales = self.center.copy(), np.zeros(len(self.center))
+        centers = self.center.copy()
         centers[order] += center
-        scales[order], scales[-1] = scale, 1
+        scales = np.zeros(len(self.center))
+        scales[order] = scale
+        scales[self._ones] = 1
         design = Design(self.blocks, np.concatenate([order, [self._ones]]) if ones else order, centers, scales)
         # Sparse columns can be left out for free, which spares every product a reordering.
         return design._narrowed() if len(order) and all(isinstance(block, Sparse) for block in self.blocks) else design
@@ -114,10 +125,9 @@ class Design:
     def compact(self, columns: np.ndarray, known: "Design | None" = None) -> "Design":
         """Some columns, stored for quick products. `known` is this method's result for the first of them."""
         chosen = self.select(columns)
-        size = self.n * chosen.p
-        if size > 4 * PIECE and 2 * chosen.p > self.p and 3 * chosen.stored > self.stored:
+        if costs.shares_storage(self.n, chosen.p, chosen.stored, self.p, self.stored):
             return chosen
-        if size <= max(50_000, chosen.stored + self.n, min(4 * chosen.stored + 24 * self.n, PIECE)):
+        if costs.suits_dense_copy(self.n, chosen.p, chosen.stored):
             if known is None or not known._plain:
                 return Design.plain(chosen.dense().T)
             return Design.plain(np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T)
@@ -148,26 +158,26 @@ class Design:
 
     def tdot(self, values: np.ndarray) -> np.ndarray:
         """(m, n) values to their (m, p) products with the columns."""
-        out = np.empty((len(values), len(self.center) - self._plain))
         if self._plain:
+            out = np.empty((len(values), self.p))
             self.blocks[0].tdot(values, out, 0)
             return out
+        out = np.empty((len(values), len(self.center)))
         for start, block in self._placed():
             block.tdot(values, out, start)
-        out[:, -1] = 0
+        out[:, self._ones] = 0
         standardize_products(out, values.sum(axis=1), self.center, self.scale)
-        return (
-            np.ascontiguousarray(out[:, self._pick]) if isinstance(self._pick, slice) else out.take(self._pick, axis=1)
-        )
+        if isinstance(self._pick, slice):
+            return np.ascontiguousarray(out[:, self._pick])
+        return out.take(self._pick, axis=1)
 
     def dense(self) -> np.ndarray:
         """The matrix, one column a row. Do not write to it."""
         if self._plain and isinstance(self.blocks[0], Dense):
             return self.blocks[0].matrix.T
         if (only := self._only_dense) is not None:
-            block, arguments, places = only
-            out = block.standardized(*arguments)
-            return out if places is None else out[places]
+            out = only.block.standardized(*only.window)
+            return out if only.places is None else out[only.places]
         out = np.ones((self.p, self.n))
         for piece in self._pieces:
             out[piece.positions] = piece.block.standardized(piece.columns, piece.center, piece.scale)
@@ -200,11 +210,12 @@ class Design:
 
         columns: list[tuple[np.ndarray, np.ndarray]] = []
         if self._by_rows is None:
-            out, rows = np.empty((self.p, other.p)), of_dense(self, other)
+            out = np.empty((self.p, other.p))
+            rows = of_dense(self, other)
         elif other._by_rows is None:
             return np.ascontiguousarray(other.cross(self, weights).T)
         else:
-            large = self.stored > 100_000
+            large = self.stored > costs.THREADED_SPARSE_CROSS
             tasks: list[Callable] = [
                 partial(_sparse_cross, self._by_rows, other._by_rows, weights),
                 partial(of_dense, self, other),
@@ -223,18 +234,20 @@ class Design:
         scale[self.order] *= np.sqrt(weights)
 
         def of_share(share: slice) -> np.ndarray:
-            out, order = np.zeros((self.n, self.n)), self.order[share]
-            for piece in parallel.runs(len(order), len(order) * min(self.n, 1000) // _CACHED_PIECE):
+            out = np.zeros((self.n, self.n))
+            order = self.order[share]
+            for piece in parallel.runs(len(order), len(order) * min(self.n, costs.CACHED_ROWS) // costs.CACHED_PIECE):
                 part = Design(self.blocks, order[piece], self.center, scale).dense()
                 out += part.T @ part
             return out
 
-        first, *others = parallel.map_over(of_share, parallel.shares(self.p, self.n**2 * self.p / 32))
+        first, *others = parallel.map_over(of_share, parallel.shares(self.p, self.n**2 * self.p / costs.GRAM_SPEEDUP))
         return sum(others, first)
 
     def as_sparse(self) -> tuple[Sparse, np.ndarray, np.ndarray]:
         """Sparse columns x, with the centre and scale that make them the design. The ones are left empty."""
-        center, scale = self.center[self.order], self.scale[self.order]
+        center = self.center[self.order]
+        scale = self.scale[self.order]
         if len(self.blocks) == 1 and isinstance(block := self.blocks[0], Sparse):
             return block.with_empty_column().columns(self.order), center, scale
         stacked = [Sparse.full(block.matrix) if isinstance(block, Dense) else block for block in self.blocks]
@@ -244,9 +257,11 @@ class Design:
 
     @lazy
     def _pick(self) -> slice | np.ndarray:
+        """The slots of the columns: a slice where that will do, since it copies nothing."""
         return slice(0, self.p) if (self.order == np.arange(self.p)).all() else self.order
 
     def _placed(self) -> Iterator[tuple[int, Block]]:
+        """Each block with its first slot."""
         start = 0
         for block in self.blocks:
             yield start, block
@@ -264,10 +279,12 @@ class Design:
 
     @lazy
     def _by_rows(self) -> _ByRows | None:
-        matrix, center = None, np.zeros(self.p)
+        matrix = None
+        center = np.zeros(self.p)
         for block, positions, columns, own_center, scale in self._pieces:
             if isinstance(block, Sparse):
-                part, center[positions] = block.scaled(columns, scale).tocsr(), own_center * scale
+                center[positions] = own_center * scale
+                part = block.scaled(columns, scale).tocsr()
                 arrays = part.data, positions.astype(part.indices.dtype)[part.indices], part.indptr
                 part = sparse.csr_array(arrays, shape=(self.n, self.p))
                 matrix = part if matrix is None else matrix + part
@@ -281,12 +298,11 @@ class Design:
         for piece in self._pieces:
             dense[piece.positions] = isinstance(piece.block, Dense)
         positions = dense.nonzero()[0]
-        parts = parallel.runs(len(positions), 1 + len(positions) * self.n // PIECE)
+        parts = parallel.runs(len(positions), 1 + len(positions) * self.n // costs.PIECE)
         return [positions[part] for part in parts if len(positions)]
 
     @lazy
-    def _only_dense(self) -> tuple[Dense, tuple[np.ndarray, np.ndarray, np.ndarray, bool], np.ndarray | None] | None:
-        """If one dense block holds the design: its window, and where in it each column lies."""
+    def _only_dense(self) -> _OneDense | None:
         if len(self._pieces) != 1 or not isinstance(block := self._pieces[0].block, Dense):
             return None
         _, positions, columns, center, scale = self._pieces[0]
@@ -294,10 +310,11 @@ class Design:
         if positions[-1] != len(positions) - 1:
             places = np.full(self.p, len(positions))
             places[positions] = np.arange(len(positions))
-        return block, (columns, center, scale, len(positions) < self.p), places
+        return _OneDense(block, (columns, center, scale, len(positions) < self.p), places)
 
 
 def _sparse_cross(left: _ByRows, right: _ByRows, weights: np.ndarray) -> np.ndarray:
+    """The centred products: those of the stored values, plus a correction of rank two."""
     x_sums = weights @ left.matrix
     y_sums = x_sums if right is left else weights @ right.matrix
     out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])

@@ -10,9 +10,14 @@ from shrinkpath.kernels.sparse import Spans
 
 
 class Sparse:
+    """CSC arrays, of which each column reads one span. Choosing columns or a run of rows copies no values."""
+
     def __init__(self, data: np.ndarray, indices: np.ndarray, spans: Spans, n: int) -> None:
-        self.data, self.indices, self.spans = data, indices, spans
-        self.n, self.p = n, len(spans.starts)
+        self.data = data
+        self.indices = indices
+        self.spans = spans
+        self.n = n
+        self.p = len(spans.starts)
         self.counts = spans.stops - spans.starts
         self.stored = int(self.counts.sum())
 
@@ -33,7 +38,8 @@ class Sparse:
 
     def packed(self, scale: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """CSC arrays of the scaled columns in float32, with each column's offset added to its rows."""
-        values, rows = np.empty(self.stored, np.float32), np.empty(self.stored, np.uint32)
+        values = np.empty(self.stored, np.float32)
+        rows = np.empty(self.stored, np.uint32)
         kernels.pack_scaled(self.data, self.indices, self.spans, scale, offsets, values, rows)
         return values, rows, np.concatenate([[0], np.cumsum(self.counts)])
 
@@ -52,10 +58,10 @@ class Sparse:
         if not isinstance(rows, slice):
             return Sparse.of(self.to_scipy()[rows].sorted_indices())
         starts, stops, first_row = self.spans
-        edges = np.empty((2, self.p), np.int64)
-        kernels.seek(self.indices, starts, stops, first_row + rows.start, edges[0])
-        kernels.seek(self.indices, starts, stops, first_row + rows.stop, edges[1])
-        spans = Spans(edges[0], edges[1], first_row + rows.start)
+        new_starts, new_stops = np.empty((2, self.p), np.int64)
+        kernels.seek(self.indices, starts, stops, first_row + rows.start, new_starts)
+        kernels.seek(self.indices, starts, stops, first_row + rows.stop, new_stops)
+        spans = Spans(new_starts, new_stops, first_row + rows.start)
         return Sparse(self.data, self.indices, spans, rows.stop - rows.start)
 
     def columns(self, columns: np.ndarray) -> "Sparse":
@@ -63,7 +69,8 @@ class Sparse:
         return Sparse(self.data, self.indices, Spans(starts[columns], stops[columns], first_row), self.n)
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
-        coefs, out = np.ascontiguousarray(coefs), np.empty((len(coefs), self.n))
+        coefs = np.ascontiguousarray(coefs)
+        out = np.empty((len(coefs), self.n))
 
         def multiply(part: slice) -> None:
             kernels.product(self.data, self.indices, self.spans, coefs[part], lanes.zeros(self.n + self.p), out[part])

@@ -10,7 +10,8 @@ from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.inference.criteria import is_wide
 from shrinkpath.solver.engine import Engine
-from shrinkpath.solver.track import Track, leading
+from shrinkpath.solver.points import leading
+from shrinkpath.solver.track import Track
 
 _PRECISION = 1e-9
 # The search goes this many powers of ten beyond each end of the grid.
@@ -41,8 +42,7 @@ class _Precise:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.tight = engine, copy.copy(engine)
         self.tight.spec = replace(engine.spec, tol=min(engine.spec.tol, _PRECISION))
-        self.tight.solver = copy.copy(engine.solver)
-        self.tight.solver.settings = engine.solver.settings._replace(tol=self.tight.spec.tol)
+        self.tight.solver = engine.solver.with_tolerance(self.tight.spec.tol)
 
     def solve(self, lam: float, near: Track | None) -> Track:
         solution = self.tight.solve(np.array([lam]), near=near)

@@ -14,6 +14,7 @@ from shrinkpath.inference.rows import rows_of
 from shrinkpath.lazy import lazy
 from shrinkpath.solver.engine import Engine
 from shrinkpath.solver.problems import RowProblem
+from shrinkpath.solver.row_space import row_factor
 from shrinkpath.solver.track import Track
 
 # The largest matrix that is factorised at every λ, and the largest that is factorised once for a path.
@@ -149,8 +150,7 @@ class _Traces:
     def _row_factor(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """L with L Lᵀ = X diag(1 / weights) Xᵀ: under a plain ridge penalty it fits as these columns do."""
         if (key := columns.tobytes()) not in self._factors:
-            values, vectors = spectrum(self._row_problem.design.select(columns).row_products(1 / weights))
-            self._factors = {key: vectors * np.sqrt(values)}
+            self._factors = {key: row_factor(self._row_problem.design.select(columns), weights).matrix}
         return self._factors[key]
 
     def _ridge_form(self, theta: np.ndarray, free: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray] | None:

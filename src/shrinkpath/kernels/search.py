@@ -1,4 +1,4 @@
-"""Optimality checks, and the bookkeeping of a line search with Anderson mixing, for many λ at once."""
+"""KKT checks, and the bookkeeping of a line search with Anderson mixing, for many λ at once."""
 
 from typing import NamedTuple
 
@@ -8,17 +8,21 @@ from shrinkpath.kernels.blocks import Blocks, violations
 from shrinkpath.kernels.compile import InInts, InMatrix, Ints, InVector, Matrix, Stack, Vector, helper, kernel
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
 
+# The accepted points that Anderson mixing combines.
 MEMORY = 6
+# The rows of the scratch matrix for a KKT check.
+WORK_ROWS = 4
+_RESIDUAL, _DESCENT, _NORMS, _DISTANCE = range(WORK_ROWS)
 
 
 class Search(NamedTuple):
-    """The state of each λ. Its accepted points fill a ring of MEMORY places; the newest is the best."""
+    """The best point so far for each λ, and a ring of its last MEMORY accepted points."""
 
     theta: Matrix
     gradient: Matrix
     loss: Vector
     objective: Vector
-    worst: Vector
+    violation: Vector  # of the KKT conditions
     step: Vector  # the share of the next proposed step to take
     accepted: Ints  # points since the last rejection
     past_theta: Stack
@@ -27,25 +31,28 @@ class Search(NamedTuple):
 
 
 @helper
-def _judge(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: Matrix) -> tuple[float, float]:
-    """The worst violation and the penalty's value. Leaves the residual in the first of four rows of `work`."""
-    pull, sizes, l1, l2 = work[1], work[2], penalty.l1, penalty.l2
-    for c in range(pull.size):
-        pull[c] = -gradient[c]
-    violations(penalty, lam, theta, pull, sizes, work[0], work[3])
-    worst, value = largest(work[3]), 0.0
-    for c in range(pull.size):
+def _measure(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: Matrix) -> tuple[float, float]:
+    """The largest KKT violation and the penalty's value. Leaves the KKT residual in `work`."""
+    descent = work[_DESCENT]
+    sizes = work[_NORMS]
+    for c in range(theta.size):
+        descent[c] = -gradient[c]
+    violations(penalty, lam, theta, descent, sizes, work[_RESIDUAL], work[_DISTANCE])
+    violation = largest(work[_DISTANCE])
+    l1, l2 = penalty.l1, penalty.l2
+    value = 0.0
+    for c in range(theta.size):
         value += theta[c] * (l1[c] * (theta[c] / max(sizes[c], 1e-300)) + l2[c] * theta[c] / 2)
-    return worst if worst == worst else np.inf, lam * value
+    return np.inf if np.isnan(violation) else violation, lam * value
 
 
 @kernel
-def judge(
-    penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, worst: Vector, value: Vector, work: Matrix
+def measure(
+    penalty: Blocks, lambdas: InVector, theta: Matrix, gradient: Matrix, violation: Vector, value: Vector, work: Matrix
 ) -> None:
-    """Write each point's worst violation of the optimality conditions, and its penalty. `work` has four rows."""
+    """Write each point's largest KKT violation, and its penalty."""
     for lane in range(lambdas.size):
-        worst[lane], value[lane] = _judge(penalty, lambdas[lane], theta[lane], gradient[lane], work)
+        violation[lane], value[lane] = _measure(penalty, lambdas[lane], theta[lane], gradient[lane], work)
 
 
 @kernel
@@ -60,66 +67,78 @@ def norms(starts: InInts, values: InMatrix, out: Matrix) -> None:
 
 
 @kernel
-def judge_outside(l1: InVector, lambdas: InVector, pulls: InMatrix, worst: Vector, pressure: Vector) -> None:
-    """Write each λ's largest |pull| − λ l1. Where that is positive, raise `pressure` to |pull| / (λ l1)."""
+def measure_outside(l1: InVector, lambdas: InVector, gradients: InMatrix, violation: Vector, scores: Vector) -> None:
+    """Write each λ's largest |gradient| − λ l1. Where that is positive, raise `scores` to |gradient| / (λ l1)."""
     for lane in range(lambdas.size):
-        row, lam, violators = pulls[lane], max(lambdas[lane], 1e-150), 0
+        gradient = gradients[lane]
+        lam = max(lambdas[lane], 1e-150)
+        violators = 0
         for b in range(l1.size):  # counting vectorises, and most λ need no more
-            violators += not abs(row[b]) <= lam * l1[b]
-        worst[lane] = 0.0
-        for b in range(l1.size if violators else 0):
-            if not abs(row[b]) <= lam * l1[b]:
-                worst[lane] = max(worst[lane], abs(row[b]) - lam * l1[b]) if row[b] == row[b] else np.inf
-        for b in range(l1.size if violators else 0):
-            ratio = abs(row[b]) / (lam * l1[b])
-            pressure[b] = ratio if ratio > pressure[b] else pressure[b]
+            violators += 0 if abs(gradient[b]) <= lam * l1[b] else 1
+        violation[lane] = 0.0
+        if violators == 0:
+            continue
+        for b in range(l1.size):
+            if not abs(gradient[b]) <= lam * l1[b]:  # true of NaN too
+                excess = np.inf if np.isnan(gradient[b]) else abs(gradient[b]) - lam * l1[b]
+                violation[lane] = max(violation[lane], excess)
+        for b in range(l1.size):
+            ratio = abs(gradient[b]) / (lam * l1[b])
+            scores[b] = ratio if ratio > scores[b] else scores[b]
 
 
 @kernel
-def advance(
+def update(
     search: Search,
     penalty: Blocks,
     lambdas: InVector,
     targets: InVector,
     slack: float,
     lanes: InInts,
-    trial: Matrix,
-    loss: InVector,
-    gradient: Matrix,
+    trials: Matrix,
+    losses: InVector,
+    gradients: Matrix,
 ) -> None:
     """Accept or reject each trial point, and overwrite it and its gradient with the next model's centre."""
-    work, all_shares = np.empty((4, trial.shape[1])), np.empty(MEMORY)
+    work = np.empty((WORK_ROWS, trials.shape[1]))
+    all_shares = np.empty(MEMORY)
     for k in range(lanes.size):
-        lane, center, slope = lanes[k], trial[k], gradient[k]
-        worst, value = _judge(penalty, lambdas[lane], center, slope, work)
-        solved = worst <= targets[lane] and loss[k] < np.inf
-        if solved or (loss[k] + value <= search.objective[lane] + slack and worst < np.inf):
-            search.loss[lane], search.objective[lane], search.worst[lane] = loss[k], loss[k] + value, worst
-            search.step[lane] = min(1.0, 2 * search.step[lane])
-            copy(center, search.theta[lane])
-            copy(slope, search.gradient[lane])
-            if solved:
-                continue
-            place = search.accepted[lane] % MEMORY
-            search.accepted[lane] += 1
-            copy(center, search.past_theta[lane, place])
-            copy(slope, search.past_gradient[lane, place])
-            copy(work[0], search.past_residual[lane, place])
-            if search.accepted[lane] > 1:
-                shares = all_shares[: min(search.accepted[lane], MEMORY)]
-                _mixture(search.past_residual[lane], shares)
-                for c in range(center.size):
-                    center[c] = slope[c] = 0.0
-                for i in range(shares.size):
-                    add_multiple(shares[i], search.past_theta[lane, i], center)
-                    add_multiple(shares[i], search.past_gradient[lane, i], slope)
-        else:
+        lane = lanes[k]
+        theta = trials[k]
+        gradient = gradients[k]
+        violation, value = _measure(penalty, lambdas[lane], theta, gradient, work)
+        objective = losses[k] + value
+        solved = violation <= targets[lane] and losses[k] < np.inf
+        descends = objective <= search.objective[lane] + slack and violation < np.inf
+        if not (solved or descends):
             # A mixed step need not point downhill, so try the plain one before shortening it.
             if search.accepted[lane] <= 1:
                 search.step[lane] *= 0.5 if search.step[lane] > 0.1 else 0.1
             search.accepted[lane] = 0
-            copy(search.theta[lane], center)
-            copy(search.gradient[lane], slope)
+            copy(search.theta[lane], theta)
+            copy(search.gradient[lane], gradient)
+            continue
+        search.loss[lane] = losses[k]
+        search.objective[lane] = objective
+        search.violation[lane] = violation
+        search.step[lane] = min(1.0, 2 * search.step[lane])
+        copy(theta, search.theta[lane])
+        copy(gradient, search.gradient[lane])
+        if solved:
+            continue
+        place = search.accepted[lane] % MEMORY
+        search.accepted[lane] += 1
+        copy(theta, search.past_theta[lane, place])
+        copy(gradient, search.past_gradient[lane, place])
+        copy(work[_RESIDUAL], search.past_residual[lane, place])
+        if search.accepted[lane] > 1:
+            shares = all_shares[: min(search.accepted[lane], MEMORY)]
+            _mixture(search.past_residual[lane], shares)
+            for c in range(theta.size):
+                theta[c] = gradient[c] = 0.0
+            for i in range(shares.size):
+                add_multiple(shares[i], search.past_theta[lane, i], theta)
+                add_multiple(shares[i], search.past_gradient[lane, i], gradient)
 
 
 @helper

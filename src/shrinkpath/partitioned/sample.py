@@ -12,6 +12,7 @@ from shrinkpath.lazy import lazy
 from shrinkpath.partitioned.passes import Partition, Place, total
 from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
 from shrinkpath.partitioned.totals import Totals
+from shrinkpath.solver.margins import Margins
 from shrinkpath.solver.problems import Problem, View
 from shrinkpath.solver.samples import MomentSample, RowSample, Scaling, Statistics
 
@@ -88,6 +89,7 @@ class PartitionedProblem(Problem):
 class PartitionedView(View):
     # A Hessian is one read, as is an evaluation of a whole batch, which holds about this many λ.
     hessian_cost = 16.0
+    problem: PartitionedProblem
 
     def __init__(self, problem: PartitionedProblem, coordinates: np.ndarray) -> None:
         self.problem, self.coordinates = problem, coordinates
@@ -107,6 +109,12 @@ class PartitionedView(View):
 
     def reach(self, move: np.ndarray) -> float:
         return float(self._over_partitions(max, "reach", move))
+
+    def margins(self, direction: np.ndarray, most: int) -> Margins:
+        return self._over_partitions(Margins.union, "margins", direction, most)
+
+    def reference_hessian(self) -> np.ndarray:
+        return np.array(self._over_partitions(sum, "reference_hessian"))
 
 
 def _view(

@@ -36,7 +36,8 @@ class AdaptiveEngine(Engine):
 
     def on(self, sample: Sample) -> Engine:
         # The mean factor swings with the smallest pilot coefficient. Keeping its unit keeps λ comparable.
-        return AdaptiveEngine(sample, self.given, self.lambda_count, self.pilot, self.power, self.unit)
+        spec = replace(self.given, allow_separation=True)
+        return AdaptiveEngine(sample, spec, self.lambda_count, self.pilot, self.power, self.unit)
 
 
 def _pilot_sizes(sample: Sample, spec: Specification, lam: float | None) -> np.ndarray:

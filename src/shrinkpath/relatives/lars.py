@@ -13,10 +13,10 @@ from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.kernels import homotopy
 from shrinkpath.lazy import lazy
 from shrinkpath.solver.engine import Engine, Progress, Solution, Specification
-from shrinkpath.solver.path import Run, Unsolved
+from shrinkpath.solver.points import Segment, Unsolved, leading
 from shrinkpath.solver.problems import MomentProblem, View
 from shrinkpath.solver.samples import Sample
-from shrinkpath.solver.track import Track, leading
+from shrinkpath.solver.track import Track
 
 # The path has about a knot for each active column, so its size is the square of their number.
 MOST_ACTIVE = 5000
@@ -73,7 +73,7 @@ class LarsEngine(Engine):
             for part in parallel.runs(len(knots.lambdas), len(knots.lambdas) // 32):
                 lambdas = np.maximum(knots.lambdas[part], 1e-9 * entry)
                 _, gradient = view.evaluate(knots.theta[part], whole=True)
-                pressure = np.maximum(pressure, self.penalty.outside(lambdas, gradient, held)[1])
+                pressure = np.maximum(pressure, self.penalty.violation_outside(lambdas, gradient, held)[1])
             if pressure.max() <= 1 + 1e-9:
                 return knots
             member[np.argsort(-pressure[: self.size])[: self.most_active]] = True
@@ -82,7 +82,7 @@ class LarsEngine(Engine):
         """The columns whose gradient comes near its threshold on a grid path."""
         member = np.zeros(self.penalty.size, bool)
 
-        def keep(run: Run) -> bool:
+        def keep(run: Segment) -> bool:
             some = run.take(np.arange(len(run.lambdas))[::-3])
             _, gradient = self.solver.problem.restrict(run.coordinates).evaluate(some.theta, whole=True)
             member[(np.abs(gradient) > 0.9 * np.outer(some.lambdas, self.penalty.blocks.l1)).any(axis=0)] = True
@@ -161,11 +161,11 @@ class LarsEngine(Engine):
             ConvergenceError(self._diagnosis(Unsolved(lambdas[solved], track.kkt[solved]))),
         )
 
-    def _certified(self, view: View, lambdas: np.ndarray, theta: np.ndarray) -> Run:
+    def _certified(self, view: View, lambdas: np.ndarray, theta: np.ndarray) -> Segment:
         loss, gradient = view.evaluate(theta, whole=True)
         gradient[:, view.coordinates] += self.fixed_ridge * theta
-        worst = self.penalty.judge_among(lambdas, view.coordinates, theta, gradient)
+        worst = self.penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
         if self.ridge:
             theta = theta * self.inflation
             loss, _ = view.evaluate(theta)
-        return Run(lambdas, view.coordinates, theta, loss, worst / self.solver.scales(lambdas))
+        return Segment(lambdas, view.coordinates, theta, loss, worst / self.solver.scales(lambdas))

@@ -6,18 +6,16 @@ import numpy as np
 
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.solver.engine import Engine
-from shrinkpath.solver.path import Run
-from shrinkpath.solver.routes import GRAM_CHOICE
+from shrinkpath.solver.points import Segment
 from shrinkpath.solver.track import Track
-from shrinkpath.solver.working_set import Point, WorkingSet
 
 
 def refits(engine: Engine, track: Track) -> Track:
     """The refits of the first points: up to one that has no unique, finite refit."""
     if not engine.relaxable:
         raise DataError(f"gamma is not supported for {engine.title.lower()}: it needs a penalty that selects columns.")
-    runs: list[Run] = []
-    known: dict[bytes, Run | None] = {}
+    runs: list[Segment] = []
+    known: dict[bytes, Segment | None] = {}
     previous = None
     for k in range(len(track)):
         theta = engine.theta(track.take([k]))[0]
@@ -26,43 +24,11 @@ def refits(engine: Engine, track: Track) -> Track:
         if key not in known:
             if previous is not None:  # the last refit is nearer than the shrunken fit
                 theta[previous.coordinates] = np.where(theta[previous.coordinates] != 0, previous.theta[0], 0)
-            known[key] = _refit(engine, blocks, theta)
+            known[key] = engine.solver.refit(blocks, theta)
         if (previous := known[key]) is None:
             break
         runs.append(previous)
     return engine.track(runs, remeasure=False)
-
-
-def _refit(engine: Engine, blocks: np.ndarray, theta: np.ndarray) -> Run | None:
-    solver, zero = engine.solver, np.zeros(1)
-    coordinates = engine.penalty.coordinates(blocks.nonzero()[0])
-    if not len(coordinates):
-        return Run(zero, coordinates, np.empty((1, 0)), np.array([engine.null_loss]), zero)
-    if len(coordinates) > min(engine.sample.statistics.n * engine.outputs, GRAM_CHOICE):
-        return None
-    working = WorkingSet(solver.problem, engine.penalty, solver.intercept, solver.settings.standardized)
-    working.cover(blocks)
-    working.routes.give_up_sweeps()  # a refit needs the Hessian, to tell whether it is finite
-    scale, own = solver.scales(zero), theta[None, coordinates]
-    loss, gradient = working.view.evaluate(own)
-    for careful in (False, True):
-        theta, whole = np.zeros((2, solver.problem.size))
-        theta[coordinates], whole[coordinates] = own[0], gradient[0]
-        attempt = working.solve(zero, engine.spec.tol * scale, Point(0, theta, whole, loss[0]), None, careful)
-        if careful or not solver.problem.quadratic:
-            settled = working.settle(attempt, engine.spec.tol * scale[0])
-            if settled is None:
-                return None
-            attempt = settled
-        own = attempt.theta
-        if attempt.loss is None or attempt.gradient is None:
-            loss, gradient = working.view.evaluate(own)
-        else:
-            loss, gradient = attempt.loss, attempt.gradient
-        kkt = working.penalty.judge(zero, own, gradient)[0] / scale
-        if kkt[0] <= engine.spec.tol:
-            return Run(zero, coordinates, own, loss, kkt)
-    return None
 
 
 def at(engine: Engine, point: Track, gamma: float) -> Track:

@@ -8,7 +8,8 @@ import numpy as np
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.solver.engine import Engine, Progress, Solution
 from shrinkpath.solver.path import SMALLEST_SCALE
-from shrinkpath.solver.track import Track, leading
+from shrinkpath.solver.points import leading
+from shrinkpath.solver.track import Track
 
 # Below this share of the null model's σ the fit counts as interpolating, and the loss has no gradient there.
 _SMALLEST_NOISE = 1e-4

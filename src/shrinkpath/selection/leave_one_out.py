@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shrinkpath import parallel
-from shrinkpath.design.design import PIECE
+from shrinkpath.costs import PIECE
 from shrinkpath.errors import DataError
 from shrinkpath.inference.freedom import spectrum
 from shrinkpath.inference.metrics import Metric
@@ -49,7 +49,7 @@ class LeaveOneOut:
         self.data, self.rows = data, rows
         self.names = rows.weights.nonzero()[0].tolist()
         self.weights, problem = rows.weights[self.names], rows.row_problem(engine.scaling, 1.0)
-        roots, ridge = np.sqrt(self.weights), engine.penalty.by_coordinate(engine.penalty.blocks.l2)
+        roots, ridge = np.sqrt(self.weights), engine.penalty.ridge_weights
         x = problem.design.dense().T[self.names] * roots[:, None]
         y = problem.outcome.y[0, self.names] * roots
         _, free = _column_space(x[:, ridge == 0])

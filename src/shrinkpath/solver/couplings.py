@@ -2,22 +2,19 @@
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.design import Design
-from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Likelihood
-
-# With several times more rows than columns, a rough Hessian needs risk-set means over only this many periods.
-_PERIODS = 4
 
 
 def risk_set_means(design: Design, likelihood: Likelihood, eta: np.ndarray, rough: bool, strata: bool) -> np.ndarray:
     """Z such that Z Zᵀ comes off the Hessian."""
-    pools = likelihood.pooled_rows(eta, _PERIODS) if rough and design.n > 3 * design.p else None
-    if pools is not None:
-        return design.tdot(pools).T
-    most = max(4 * design.p, 256) if rough and not strata else 2 * PIECE // design.p
-    parts = parallel.runs(design.p, design.p * design.n // 250_000)
+    if rough and design.n > costs.TALL_FOR_PERIODS * design.p:
+        pools = likelihood.pooled_rows(eta, costs.RISK_SET_PERIODS)
+        if pools is not None:
+            return design.tdot(pools).T
+    most = costs.risk_set_pools(design.p, rough and not strata)
+    parts = parallel.runs(design.p, design.p * design.n // costs.RISK_SET_PIECE)
     return np.vstack(parallel.map_over(lambda part: likelihood.centring(eta, design.select(part).dense(), most), parts))
 
 
@@ -25,20 +22,29 @@ def class_hessian(
     design: Design, columns: np.ndarray, classes: np.ndarray, diagonal: np.ndarray, coupling: np.ndarray, single: bool
 ) -> np.ndarray:
     """For coordinates of these columns and classes, given each class's row weights and `Likelihood.coupling`."""
-    size, n = len(columns), design.n
+    size = len(columns)
     places = [(classes == k).nonzero()[0] for k in range(len(diagonal))]
-    # One product for all pairs of classes takes far fewer calls, but gains nothing from shared or sparse columns.
-    uneven = size < len(diagonal) * design.p and 8 * design.stored > n * design.p
-    if n * size > PIECE or not (uneven or n * size * size < 1e8):
+    if not costs.suits_one_class_product(design.n, design.p, design.stored, len(diagonal), size):
         return _pair_by_pair(design, columns, places, diagonal, coupling, single)
-    values = design.dense().astype(np.float32 if single else np.float64)[columns]
-    coupled = values * coupling.astype(values.dtype)[classes]
-    out = coupled @ coupled.T
-    out *= -1
-    for place, weights in zip(places, np.sqrt(diagonal).astype(values.dtype), strict=True):
-        weighted = values[place] * weights
-        out[place[:, None], place] = weighted @ weighted.T
-    return out
+    dtype = np.float32 if single else np.float64
+
+    def of_rows(rows: slice) -> np.ndarray:
+        part = design if rows.stop - rows.start == design.n else design.rows(rows)
+        values = part.dense().astype(dtype)[columns]
+        coupled = values * coupling[:, rows].astype(dtype)[classes]
+        out = coupled @ coupled.T
+        out *= -1
+        for place, roots in zip(places, np.sqrt(diagonal[:, rows]).astype(dtype), strict=True):
+            weighted = values[place] * roots
+            out[place[:, None], place] = weighted @ weighted.T
+        return out
+
+    first, *others = parallel.runs(design.n, -(-design.n * size // costs.PIECE))
+    hessian = of_rows(first)
+    for rows in others:
+        parallel.checkpoint()
+        hessian += of_rows(rows)
+    return hessian
 
 
 def _pair_by_pair(
@@ -49,6 +55,7 @@ def _pair_by_pair(
     coupling: np.ndarray,
     single: bool,
 ) -> np.ndarray:
+    """One product for each pair of classes. `places` are each class's coordinates."""
     chosen = [columns[place] for place in places]
     designs = [design.select(own) if len(own) == design.p else design.compact(own) for own in chosen]
     out = np.zeros((len(columns),) * 2)

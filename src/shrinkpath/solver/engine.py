@@ -9,8 +9,8 @@ from shrinkpath.errors import ConvergenceError
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty, PenaltySpec
-from shrinkpath.solver import row_space
-from shrinkpath.solver.path import PathSolver, Run, Settings, Unsolved
+from shrinkpath.solver.path import PathSolver, Settings
+from shrinkpath.solver.points import NoFiniteFit, Segment, Unsolved
 from shrinkpath.solver.samples import Sample, Scaling
 from shrinkpath.solver.track import Track
 
@@ -29,6 +29,7 @@ class Specification:
     standardize: bool = True
     scale_response: bool = True
     tol: float = 1e-4
+    allow_separation: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Engine:
 
     def on(self, sample: Sample) -> "Engine":
         """The same model on other rows, standardised on those rows."""
-        return type(self)(sample, self.spec, self.lambda_count)
+        return type(self)(sample, replace(self.spec, allow_separation=True), self.lambda_count)
 
     def _scaling(self) -> tuple[Scaling, float]:
         statistics, penalty, family = self.sample.statistics, self.spec.penalty, self.family
@@ -148,7 +149,9 @@ class Engine:
             unit = family.gradient_unit(statistics.y_mean, statistics.y_deviation)
         margin = 1 / self.outputs if self.medians and self.outputs % 2 == 0 else 1.0
         intercepts = guess if self.scaling.intercept else guess[:0]
-        settings = Settings(self.spec.tol, intercepts, unit, self.lambda_unit, self.spec.standardize, margin)
+        settings = Settings(
+            self.spec.tol, intercepts, unit, self.lambda_unit, self.spec.standardize, margin, self.spec.allow_separation
+        )
         try:
             return PathSolver(self.sample.problem(self.scaling, self.lambda_count), self.penalty, settings)
         except Unsolved:
@@ -187,9 +190,9 @@ class Engine:
         progress: Progress | None = None,
     ) -> Solution:
         """Fit decreasing λ values, starting from the one point of `near` if it is given."""
-        solver, runs, explained, failure = self.solver, [], [], None  # type: PathSolver, list[Run], list[float], ConvergenceError | None
+        solver, runs, explained, failure = self.solver, [], [], None  # type: PathSolver, list[Segment], list[float], ConvergenceError | None
 
-        def keep(run: Run) -> bool:
+        def keep(run: Segment) -> bool:
             count = self._points_before_stop(run, explained) if stops_early and solver.start.loss > 0 else None
             going = count is None
             if max_nonzero is not None:
@@ -203,16 +206,13 @@ class Engine:
             return going
 
         try:
-            if row_space.applies(solver):
-                row_space.solve(solver, lambdas, keep)
-            else:
-                start = None if near is None else solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
-                solver.solve(lambdas, keep, start)
+            start = None if near is None else solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
+            solver.solve(lambdas, keep, start)
         except Unsolved as error:
             failure = ConvergenceError(self._diagnosis(error))
         return Solution(self.track(runs), failure)
 
-    def _points_before_stop(self, run: Run, explained: list[float]) -> int | None:
+    def _points_before_stop(self, run: Segment, explained: list[float]) -> int | None:
         """glmnet's rules, except where bounds or unpenalised columns make a path flat that will rise."""
         start = self.solver.start.loss
         base = self.null_loss if start > 0.1 * self.null_loss else start
@@ -226,7 +226,7 @@ class Engine:
         return None
 
     def _diagnosis(self, error: Unsolved) -> str:
-        if error.unbounded:
+        if isinstance(error, NoFiniteFit):
             return (
                 f"There is no finite fit without a penalty: {self.family.unbounded_cause}. "
                 "Use a positive lambda, and positive penalty factors for the columns involved."
@@ -249,7 +249,7 @@ class Engine:
         theta = theta.transpose(0, 2, 1).reshape(len(track), -1)
         return theta.clip(self.penalty.blocks.lower, self.penalty.blocks.upper) if self.penalty.bounded else theta
 
-    def track(self, runs: list[Run], remeasure: bool = True) -> Track:
+    def track(self, runs: list[Segment], remeasure: bool = True) -> Track:
         """Points in the data's units."""
         (columns, center, unit, intercept, level), outputs = self.scaling, self.outputs
         used = np.zeros(len(columns) + 1, bool)

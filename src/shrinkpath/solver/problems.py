@@ -8,25 +8,27 @@ from abc import ABC, abstractmethod
 import numpy as np
 import pandas as pd
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.design import Design
 from shrinkpath.design.dense import Dense
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.lazy import lazy
 from shrinkpath.solver.couplings import class_hessian, risk_set_means
+from shrinkpath.solver.margins import Margins, margins, unweighted
 
-# Rows in a chunk, so that a batch's linear predictors stay in cache.
-CHUNK_ROWS = 4096
 # A float32 Hessian is wrong by about 1e-6 of its diagonal, which must not make it indefinite.
 _SINGLE_JITTER, _DOUBLE_JITTER = 1e-5, 1e-12
+# The least curvature of a row, as a share of the mean.
+_CURVATURE_FLOOR = 1e-14
 
 
 class View(ABC):
     """The problem with all but some coordinates held at zero."""
 
+    problem: "Problem"
     coordinates: np.ndarray
-    hessian_cost: float = 0.0  # in evaluations of one λ
+    hessian_cost: float = 0.0  # in proximal Newton steps for one λ
 
     @abstractmethod
     def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +46,13 @@ class View(ABC):
         """For least squares: the rows from `first` on of the columns' Gram matrix, which all responses share."""
         raise NotImplementedError
 
-    def separates(self, theta: np.ndarray) -> bool:
-        """Whether this θ is known to order the responses perfectly."""
-        return False
+    def margins(self, direction: np.ndarray, most: int) -> Margins:
+        """Except for least squares: how far the loss is from falling for ever along this direction."""
+        raise NotImplementedError
+
+    def reference_hessian(self) -> np.ndarray:
+        """Except for least squares: a Hessian summed over equal rows, which is singular only where the loss is flat."""
+        raise NotImplementedError
 
     def precise(self) -> "View":
         """The same view, with gradients from the rows themselves where it has used their sums."""
@@ -54,12 +60,19 @@ class View(ABC):
 
 
 class Problem(ABC):
-    n: int
-    outputs: int
-    size: int
+    """A loss as a function of θ. It is reached through views of some coordinates."""
+
+    n: int  # rows
+    outputs: int  # classes or responses
+    size: int  # coordinates
     stored: int  # the numbers that one evaluation reads
     quadratic: bool
-    batch = 16  # the λ to take together when every coordinate is in play
+    batch = costs.BATCH  # the λ to take together when every coordinate is in play
+
+    @property
+    def rows_used(self) -> int:
+        """The rows of positive weight."""
+        return self.n
 
     @abstractmethod
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> View:
@@ -72,12 +85,21 @@ class RowProblem(Problem):
     def __init__(
         self, design: Design, outcome: Outcome, family: Family, total_weight: float, lambda_count: int = 16
     ) -> None:
-        self.chunk_rows = CHUNK_ROWS * max(1, 8 // lambda_count)  # longer for few λ, to spare calls
-        self.design, self.outcome, self.family, self.total_weight = design, outcome, family, total_weight
+        self.design = design
+        self.outcome = outcome
+        self.family = family
+        self.total_weight = total_weight
+        self.lambda_count = lambda_count
+        self.n = design.n
         self.outputs = len(outcome.y) if family.multiple else 1
-        self.n, self.size, self.quadratic = design.n, design.p * self.outputs, family.quadratic
+        self.size = design.p * self.outputs
+        self.quadratic = family.quadratic
         # Rows without weight borrow another's η, or an overflow there would turn 0 × ∞ into NaN.
         self.idle = None if self.quadratic or outcome.weights.all() else (outcome.weights == 0).nonzero()[0]
+
+    @property
+    def rows_used(self) -> int:
+        return int(np.count_nonzero(self.outcome.weights))
 
     @property
     def stored(self) -> int:  # type: ignore[override]
@@ -91,24 +113,23 @@ class RowProblem(Problem):
     def correlated(self) -> bool:
         """Whether the Gram matrix's eigenvalues spread well beyond those of independent columns, by random probes."""
         design = self.design
-        fitted = design.dot(np.random.default_rng(0).integers(0, 2, (8, design.p)) - 0.5)
+        probes = np.random.default_rng(0).integers(0, 2, (costs.CORRELATION_PROBES, design.p)) - 0.5
+        fitted = design.dot(probes)
         weighted = fitted * self.outcome.weights
         images = design.tdot(weighted)
-        spread = 2 * design.p * np.vdot(images, images) / np.vdot(fitted, weighted) ** 2
-        return bool(spread > 1.5 * (1 + design.p / self.n))
+        spread = costs.CORRELATION_PROBES / 4 * design.p * np.vdot(images, images) / np.vdot(fitted, weighted) ** 2
+        return bool(spread > costs.CORRELATED_SPREAD * (1 + design.p / self.n))
 
     @lazy
     def chunks(self) -> list[tuple[slice, "RowProblem"]]:
-        count = self.n // max(self.chunk_rows // self.outputs, 1024) if self.family.by_rows else 1
-        if count > 1:
-            count = min(count, self.stored // (64 * self.design.p + 1)) // 2 * 2
+        """The rows in parts whose losses add up, for the cache and for threads. Empty if one part is best."""
+        if not self.family.by_rows:
+            return []
+        count = costs.chunk_count(self.n, self.design.p, self.stored, self.outputs, self.lambda_count)
         if count <= 1:
             return []
         return [
-            (
-                rows,
-                RowProblem(self.design.rows(rows), self.outcome.rows(rows), self.family, self.total_weight),
-            )
+            (rows, RowProblem(self.design.rows(rows), self.outcome.rows(rows), self.family, self.total_weight))
             for rows in parallel.runs(self.n, count)
             if self.outcome.weights[rows].any()
         ]
@@ -117,6 +138,7 @@ class RowProblem(Problem):
         return RowView(self, coordinates, known.design if isinstance(known, RowView) else None)
 
     def predictor(self, design: Design, coefs: np.ndarray) -> np.ndarray:
+        """η by λ, output and row."""
         eta = design.dot(coefs).reshape(-1, self.outputs, self.n)
         if self.outcome.offset is not None:
             eta += self.outcome.offset
@@ -131,8 +153,14 @@ class RowProblem(Problem):
 
 
 class RowView(View):
+    """Some coordinates of a `RowProblem`, with their columns stored for quick products."""
+
+    problem: RowProblem
+
     def __init__(self, problem: RowProblem, coordinates: np.ndarray, known: Design | None) -> None:
-        self.problem, self.coordinates, self.outputs = problem, coordinates, problem.outputs
+        self.problem = problem
+        self.coordinates = coordinates
+        self.outputs = problem.outputs
         columns = coordinates
         if self.outputs > 1:
             self.output_of = coordinates % self.outputs
@@ -141,10 +169,7 @@ class RowView(View):
 
     @property
     def hessian_cost(self) -> float:  # type: ignore[override]
-        size, n = len(self.coordinates), self.problem.n
-        per_row = self.design.stored / n * self.outputs + 1
-        building = n * per_row * (per_row / 16 + 4 if per_row > size / 2 else 4 * per_row)
-        return (building + size**3 / 10 + 1e6) / (n * (per_row + 20) + 4 * size**2 + 3e4)
+        return costs.hessian_cost(self.problem.n, self.design.stored, self.outputs, len(self.coordinates))
 
     @lazy
     def _chunks(self) -> list[tuple[Design, RowProblem]]:
@@ -166,8 +191,8 @@ class RowView(View):
 
         def sums(part: tuple[Design, RowProblem]) -> tuple[np.ndarray, np.ndarray]:
             design, rows = part
-            loss, slopes = rows.likelihood.evaluate(rows.predictor(design, coefs))
-            return loss, (rows.design if whole else design).tdot(slopes.reshape(-1, rows.n))
+            loss, by_row = rows.likelihood.evaluate(rows.predictor(design, coefs))
+            return loss, (rows.design if whole else design).tdot(by_row.reshape(-1, rows.n))
 
         if self._chunks:
             (loss, gradient), *others = parallel.map_over(sums, self._chunks)
@@ -184,19 +209,20 @@ class RowView(View):
         return loss, np.ascontiguousarray(gradient[:, self.output_of, self.column_of])
 
     def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
-        likelihood, size = self.problem.likelihood, len(self.coordinates)
         if self.problem.quadratic:
             gram = self.gram()
             return gram if self.outputs == 1 else _for_outputs(gram, self.column_of, self.output_of)
+        likelihood = self.problem.likelihood
+        size = len(self.coordinates)
         eta = self.predictor(theta[None])
         diagonal = self.row_curvature(eta, expected)[0]
-        single = rough and self.problem.n * size * size > 3e7 and 1e-20 < diagonal.sum() < 1e20
+        large = self.problem.n * size * size > costs.SINGLE_PRECISION_WORK
+        single = rough and large and 1e-20 < diagonal.sum() < 1e20  # well within the range of float32
         if self.outputs == 1:
             out = self.design.gram(diagonal[0], single)
         else:
-            out = class_hessian(
-                self.design, self.column_of, self.output_of, diagonal, likelihood.coupling(eta[0]), single
-            )
+            coupling = likelihood.coupling(eta[0])
+            out = class_hessian(self.design, self.column_of, self.output_of, diagonal, coupling, single)
         out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
         if not self.problem.family.has_intercept:
             means = risk_set_means(self.design, likelihood, eta[0], rough, self.problem.outcome.strata is not None)
@@ -207,17 +233,29 @@ class RowView(View):
         """With a floor, or rounding error in the gradient of perfectly fitted rows would drive huge steps."""
         likelihood = self.problem.likelihood
         diagonal = likelihood.curvature(eta, expected)
-        return np.maximum(diagonal, 1e-14 * diagonal.sum(axis=2, keepdims=True) * likelihood.weights)
+        return np.maximum(diagonal, _CURVATURE_FLOOR * diagonal.sum(axis=2, keepdims=True) * likelihood.weights)
 
     def gram(self, first: int = 0) -> np.ndarray:
         weights = self.problem.likelihood.weights
-        return (
-            self.design.select(slice(first, None)).cross(self.design, weights) if first else self.design.gram(weights)
-        )
+        if first == 0:
+            return self.design.gram(weights)
+        return self.design.select(slice(first, None)).cross(self.design, weights)
 
-    def separates(self, theta: np.ndarray) -> bool:
-        outcome, family = self.problem.outcome, self.problem.family
-        return not family.quadratic and family.separates(outcome, self.design.dot(self._coefs(theta[None])))
+    def margins(self, direction: np.ndarray, most: int) -> Margins:
+        change = self.design.dot(self._coefs(direction[None]))
+        found = margins(self.design, self.problem.outcome, self.problem.family, change, most)
+        if self.outputs == 1:
+            return found._replace(violated=found.violated[:, 0], total=found.total[0])
+        own = self.output_of, self.column_of
+        return found._replace(violated=found.violated[:, *own], total=found.total[own])
+
+    def reference_hessian(self) -> np.ndarray:
+        problem = self.problem
+        outcome = unweighted(problem.outcome)
+        if self.outputs == 1 and problem.family.has_intercept:
+            return self.design.gram(outcome.weights)
+        view = RowProblem(problem.design, outcome, problem.family, 1.0).restrict(self.coordinates)
+        return view.hessian(np.zeros(len(self.coordinates)))
 
     def reach(self, move: np.ndarray) -> float:
         change = self.design.dot(self._coefs(move[None]))
@@ -231,23 +269,40 @@ class MomentProblem(Problem):
 
     def __init__(self, sums: np.ndarray, outputs: int, n: int, rows: Problem | None) -> None:
         p = len(sums) - outputs
-        self.gram, self.products, self.squares = sums[:p, :p].copy(), sums[:p, p:].ravel(), sums[p:, p:].trace()
-        self.outputs, self.size, self.stored, self.n, self.rows = outputs, p * outputs, p * p, n, rows
+        self.gram = sums[:p, :p].copy()
+        self.products = sums[:p, p:].ravel()  # Xᵀy, by coordinate
+        self.squares = sums[p:, p:].trace()  # yᵀy
+        self.n = n
+        self.outputs = outputs
+        self.size = p * outputs
+        self.stored = p * p
+        self.rows = rows  # the same problem with its rows, if they are at hand
         self.multiplier = Dense(self.gram, by_column=False)
+
+    @property
+    def rows_used(self) -> int:
+        return self.n if self.rows is None else self.rows.rows_used
 
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "MomentView":
         return MomentView(self, coordinates)
 
 
 class MomentView(View):
+    """Some coordinates of a `MomentProblem`. Given `rows`, it takes its gradients from them."""
+
+    problem: MomentProblem
+
     def __init__(self, problem: MomentProblem, coordinates: np.ndarray, rows: View | None = None) -> None:
-        self.problem, self.coordinates, self.rows = problem, coordinates, rows
+        self.problem = problem
+        self.coordinates = coordinates
+        self.rows = rows
         self.whole = len(coordinates) == problem.size and bool((coordinates[1:] > coordinates[:-1]).all())
 
     def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
         if self.rows is not None:
             return self.rows.evaluate(theta, whole)
-        problem, coefs = self.problem, theta
+        problem = self.problem
+        coefs = theta
         if not self.whole:
             coefs = np.zeros((len(theta), problem.size))
             coefs[:, self.coordinates] = theta

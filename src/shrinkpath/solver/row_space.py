@@ -1,73 +1,81 @@
-"""Ridge on wide data. The solution lies in the span of the rows, so it is found in at most n coordinates."""
+"""Ridge on wide data. The solution lies in the span of the rows, so it is found in at most n coordinates.
 
-from collections.abc import Callable
+With X D⁻¹ Xᵀ = L Lᵀ, the design L under a plain ridge penalty fits as X does under the ridge weights D.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from shrinkpath import costs
 from shrinkpath.design import Design
-from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver.path import PathSolver, Run, Unsolved
 from shrinkpath.solver.problems import Problem, RowProblem
-from shrinkpath.solver.track import leading
 
 
-def applies(solver: PathSolver) -> bool:
+class RowFactor(NamedTuple):
+    """L, with a row for each row of the data and a column for each dimension of their span."""
+
+    matrix: np.ndarray
+    pivots: np.ndarray  # the rows that make a lower triangle of full rank
+
+
+def row_factor(design: Design, ridge: np.ndarray, used: np.ndarray | None = None) -> RowFactor:
+    """L with L Lᵀ = X diag(1 / ridge) Xᵀ, for a design without the ones. Rows outside the mask `used` are zero."""
+    products = design.row_products(1 / ridge)
+    if used is not None:
+        products *= np.outer(used, used)
+    factor, pivots, rank, _ = lapack.dpstrf(products, lower=1)
+    return RowFactor(np.tril(factor[:, :rank])[np.argsort(pivots)], pivots[:rank] - 1)
+
+
+def applies(problem: Problem, penalty: Penalty) -> bool:
     """This route holds only until a bound is reached, so it is no use with a bound at zero."""
-    problem, (_, l1, _, lower, upper) = solver.problem, solver.penalty.blocks
-    if l1.any() or not (isinstance(problem, RowProblem) and lower.all() and upper.all()):
+    if penalty.selects or not penalty.has_ridge or not isinstance(problem, RowProblem):
         return False
-    n, p = problem.n, problem.design.p
-    return bool(solver.penalised.any()) and p > 1.2 * n and n * n * p <= 3000 * problem.stored
+    if not (penalty.lower.all() and penalty.upper.all()):
+        return False
+    return costs.suits_row_space(problem.n, problem.design.p, problem.stored)
 
 
-def solve(solver: PathSolver, lambdas: np.ndarray, keep: Callable[[Run], bool]) -> None:
-    """As `PathSolver.solve`. Points are certified on the original problem, which takes over if one fails."""
-    problem, outputs = solver.problem, solver.problem.outputs
-    assert isinstance(problem, RowProblem)
-    design, ridge = problem.design, solver.penalty.by_coordinate(solver.penalty.blocks.l2)[::outputs]
-    shrunk, free = ridge.nonzero()[0], (ridge == 0).nonzero()[0]
-    unit = np.divide(1, ridge, out=np.zeros(design.p), where=ridge > 0)
-    size = unit.sum() / problem.n  # brings the new columns near unit variance, as the solver expects
-    used = (problem.outcome.weights > 0).astype(np.float64)
+class RowSpace:
+    """The reduced `problem` and `penalty`, without bounds. The columns are those of L, then the unpenalised ones."""
 
-    # With X D⁻¹ Xᵀ = L Lᵀ, the design L under a plain ridge penalty gives the same fitted values.
-    products = design.select(shrunk).row_products(unit[shrunk] / size)
-    factor, pivots, rank, _ = lapack.dpstrf(products * used * used[:, None], lower=1)
-    factor, pivots = np.tril(factor[:, :rank]), pivots - 1
-    basis = Design.plain(np.hstack([factor[np.argsort(pivots)], design.select(free).dense().T]))
-    reduced: Problem = RowProblem(basis, problem.outcome, problem.family, problem.total_weight)
-    if problem.quadratic and isinstance(reduced, RowProblem):
-        reduced = reduced.as_moments()
-    l2, infinite = np.repeat([1 / size, 0], [rank, len(free)]), np.full(reduced.size, np.inf)
-    penalty = Penalty(Blocks(np.arange(basis.p + 1) * outputs, np.zeros(basis.p), l2, -infinite, infinite), False)
-    inner = PathSolver(reduced, penalty, solver.settings._replace(margin=solver.settings.margin / 8))
-    inner.largest_gradient = solver.largest_gradient
-    done, going = 0, True
+    def __init__(self, whole: Problem, penalty: Penalty) -> None:
+        assert isinstance(whole, RowProblem)
+        self.whole = whole
+        ridge = penalty.ridge_weights[:: whole.outputs]
+        self.shrunk = ridge.nonzero()[0]
+        self.free = (ridge == 0).nonzero()[0]
+        variance = (1 / ridge[self.shrunk]).sum() / whole.n
+        ridge = ridge * variance  # brings the columns of L near unit variance, as the solver expects
+        self.inverse_ridge = np.divide(1, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
+        factor = row_factor(whole.design.select(self.shrunk), ridge[self.shrunk], whole.outcome.weights > 0)
+        self.pivots = factor.pivots
+        self.triangle = factor.matrix[factor.pivots]
+        self.rank = len(factor.pivots)
+        design = Design.plain(np.hstack([factor.matrix, whole.design.select(self.free).dense().T]))
+        rows = RowProblem(design, whole.outcome, whole.family, whole.total_weight)
+        self.problem = rows.as_moments() if whole.quadratic else rows
+        self.penalty = Penalty.ridge(np.repeat([1 / variance, 0], [self.rank, len(self.free)]), whole.outputs)
 
-    def expand(run: Run) -> bool:
-        nonlocal done, going
-        coefs = run.theta.reshape(len(run.theta), -1, outputs).transpose(0, 2, 1).reshape(-1, basis.p)
-        duals = np.zeros((len(coefs), problem.n))
-        duals[:, pivots[:rank]] = solve_triangular(
-            factor[:rank], coefs[:, :rank].T, trans=1, lower=True, check_finite=False
+    def expand(self, theta: np.ndarray) -> np.ndarray:
+        """Points of the reduced problem, in the coordinates of the whole: θ = D⁻¹ Xᵀ α, where Lᵀ α is the reduced θ."""
+        whole = self.whole
+        count = len(theta)
+        reduced = theta.reshape(count, -1, whole.outputs).transpose(0, 2, 1).reshape(count * whole.outputs, -1)
+        duals = np.zeros((len(reduced), whole.n))
+        duals[:, self.pivots] = solve_triangular(
+            self.triangle, reduced[:, : self.rank].T, trans=1, lower=True, check_finite=False
         ).T
-        theta = design.tdot(duals)
-        theta *= unit / size
-        theta[:, free] = coefs[:, rank:]
-        theta = theta.reshape(-1, outputs, design.p).transpose(0, 2, 1).reshape(-1, problem.size)
-        if solver.penalty.bounded:
-            theta = theta.clip(solver.penalty.blocks.lower, solver.penalty.blocks.upper)
-        run = solver.certify(run.lambdas, np.arange(problem.size), theta)
-        count = leading(run.kkt <= solver.settings.tol)
-        done, going = done + count, count == 0 or keep(run.take(slice(count)))
-        return going and count == len(run.kkt)
+        coefs = whole.design.tdot(duals)
+        coefs *= self.inverse_ridge
+        coefs[:, self.free] = reduced[:, self.rank :]
+        return coefs.reshape(count, whole.outputs, -1).transpose(0, 2, 1).reshape(count, whole.size)
 
-    try:
-        inner.solve(lambdas, expand)
-    except Unsolved as error:
-        if error.unbounded and not solver.penalty.bounded:
-            raise
-    if going and done < len(lambdas):
-        solver.solve(lambdas[done:], keep)
+    def coordinates(self, reduced: np.ndarray) -> np.ndarray:
+        """The coordinates of the whole problem that move with these of the reduced one."""
+        moving = np.zeros((1, self.problem.size))
+        moving[0, reduced] = 1
+        return self.expand(moving)[0].nonzero()[0]

@@ -6,14 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.design import Design
-from shrinkpath.design.design import PIECE
 from shrinkpath.families.base import Family
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.kernels.dense import add_scaled
 from shrinkpath.solver.problems import MomentProblem, Problem, RowProblem
-from shrinkpath.solver.routes import GRAM_CHOICE
 
 
 class Statistics(NamedTuple):
@@ -81,12 +79,8 @@ class RowSample:
 
     def suits_moments(self, lambda_count: int) -> bool:
         """Whether the whole Gram matrix costs less than a working set's passes over the rows."""
-        n, p = self.design.n, self.design.p
-        if not self.family.quadratic or p > GRAM_CHOICE:
-            return False
-        if p <= min(max(100, 2 * n), 250):
-            return True
-        return p * p <= 2 * self.design.stored and p <= min(2 * n, 450 + 30 * lambda_count)
+        design = self.design
+        return self.family.quadratic and costs.suits_moments(design.n, design.p, design.stored, lambda_count)
 
     def row_problem(self, scaling: Scaling, total_weight: float, lambda_count: int = 16) -> RowProblem:
         design = self.design.standardized(scaling.columns, scaling.center, 1 / scaling.unit, scaling.intercept)
@@ -128,7 +122,7 @@ class Moments:
     def of_rows(cls, sample: RowSample, rows: np.ndarray) -> "Moments":
         """The moments of some rows, copied a piece at a time."""
         rows = rows[sample.weights[rows] > 0]
-        pieces = parallel.runs(len(rows), 1 + sample.design.stored * len(rows) // sample.design.n // PIECE)
+        pieces = parallel.runs(len(rows), 1 + sample.design.stored * len(rows) // sample.design.n // costs.PIECE)
         total = cls.of(sample.rows(rows[pieces[0]]))
         for piece in pieces[1:]:
             total = cls.union([total, cls.of(sample.rows(rows[piece]))])

@@ -8,11 +8,6 @@ import numpy as np
 from shrinkpath.design import Design
 
 
-def leading(passed: np.ndarray) -> int:
-    """The number of points before the first that fails."""
-    return int(np.logical_and.accumulate(passed).sum())
-
-
 @dataclass(frozen=True)
 class Track:
     """One entry for each λ. Only the columns that are ever nonzero are kept."""

@@ -1,44 +1,35 @@
-"""Proximal Newton steps on a working set, for a batch of λ: exact gradients, and a Hessian that may be stale."""
+"""Proximal Newton steps on a working set, for a batch of λ: exact gradients, and a Hessian that may be stale.
+
+A `target` is the KKT violation to reach, in the units of the gradient.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
+from shrinkpath.solver.points import Point, Segment
 from shrinkpath.solver.problems import Problem, RowView, View
-from shrinkpath.solver.quadratic import (
-    Batch,
-    GramSweepModel,
-    Model,
-    NewtonModel,
-    SpectralModel,
-)
-from shrinkpath.solver.routes import GRAM_CHOICE, GRAM_LIMIT, Routes
+from shrinkpath.solver.quadratic import Batch, GramSweepModel, Model, NewtonModel, SpectralModel
+from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.row_sweeps import RowSweepModel
 
-_BATCH_ITERATIONS, _CAREFUL_ITERATIONS = 30, 100
+_MOST_STALE_STEPS, _MOST_FRESH_STEPS = 30, 100
+# The path is extrapolated at most this many times the distance between its two known points.
+_FURTHEST_EXTRAPOLATION = 8
+# An inexact model is not worth solving far: the first to this share of λ, and later ones to a share of the KKT
+# violation (the forcing term). That share falls at each step, in case the model's own stopping rule is too kind.
+_FIRST_ACCURACY, _FORCING, _FORCING_DECAY = 0.02, 0.08, 0.97
+# Full Newton steps at λ = 0 stop once they change θ by this share, or no linear predictor by this much.
+_SETTLED_THETA, _SETTLED_PREDICTOR = 1e-9, 1e-4
+_MOST_POLISHING_STEPS = 4
 
 
-class Point(NamedTuple):
-    lam: float
-    theta: np.ndarray
-    gradient: np.ndarray
-    loss: float
-
-
-class Drafts(NamedTuple):
-    """Nearly solved points, with their gradients on all coordinates."""
-
-    coordinates: np.ndarray
-    theta: np.ndarray
-    gradient: np.ndarray
-
-
-class Attempt(NamedTuple):
-    """A batch's points on the working set. A model that was exact leaves them unevaluated."""
+class Iterates(NamedTuple):
+    """Uncertified points on the working set, one a row. A model that was exact leaves them unevaluated."""
 
     theta: np.ndarray
     loss: np.ndarray | None = None
@@ -49,84 +40,122 @@ class WorkingSet:
     """Some blocks of a problem, and a quadratic model of the loss on them."""
 
     view: View
+    penalty: Penalty
 
     def __init__(
         self, problem: Problem, penalty: Penalty, intercept: bool, rough: bool, routes: Routes | None = None
     ) -> None:
         """`rough` allows float32 Hessians."""
-        self.problem, self.whole_penalty, self.intercept, self.rough = problem, penalty, intercept, rough
+        self.problem = problem
+        self.whole_penalty = penalty
+        self.intercept = intercept
+        self.rough = rough
         self.routes = routes or Routes(problem, penalty)
         self.blocks = self.coordinates = np.empty(0, np.int64)
-        self.member, self.whole = np.zeros(penalty.count, bool), False
+        self.member = np.zeros(penalty.count, bool)
+        self.whole = False  # it holds every block, in order
         self.model: Model | None = None
-        self.excess = 0.0  # evaluations spent on the present Hessian beyond what a fresh one would need
+        self.hessian: np.ndarray | None = None  # the last one that a model was built on
+        self.extra_steps = 0  # spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
         """Hold at least the blocks in this mask. Unless `tight`, others stay until they outnumber them."""
-        count, fresh = np.count_nonzero(wanted), (wanted > self.member).nonzero()[0]
-        if not len(fresh) and len(self.blocks) and not tight and (self.whole or len(self.blocks) <= 2 * count + 100):
-            return
+        count = np.count_nonzero(wanted)
+        new = (wanted & ~self.member).nonzero()[0]
+        if not len(new) and len(self.blocks) and not tight:
+            few_stale = len(self.blocks) <= costs.STALE_RATIO * count + costs.SPARE_COORDINATES
+            if self.whole or few_stale:
+                return
+        model = self.model
+        self.model = self.hessian = None
+        most = min(costs.STALE_RATIO_WITH_GRAM * count + costs.SPARE_COORDINATES, costs.GRAM_CHOICE)
         # A least-squares Gram matrix never goes stale, so new blocks only add to it.
-        kept = self.model if self.problem.quadratic and isinstance(self.model, GramSweepModel | NewtonModel) else None
-        if len(self.blocks) + len(fresh) > min(2.5 * count + 100, GRAM_CHOICE):
-            kept = None
-        self.blocks = np.concatenate([self.blocks, fresh]) if kept else wanted.nonzero()[0]
-        self.member = self.member | wanted if kept else wanted
-        self.whole = not kept and count == len(wanted)
-        self.penalty = self.whole_penalty if self.whole else self.whole_penalty.restrict(self.blocks)
-        self.coordinates = self.whole_penalty.coordinates(self.blocks)
-        self.view = self.problem.restrict(self.coordinates, self.view if kept else None)
-        self.model = None
-        if kept and not self.routes.by_rows(self.penalty.size):
-            kept.grow(self.view.gram(kept.penalty.size // self.routes.shared), self.penalty)
-            self.model = kept
+        may_grow = self.problem.quadratic and len(self.blocks) + len(new) <= most
+        if may_grow and isinstance(model, GramSweepModel | NewtonModel):
+            known_columns = self.penalty.size // self.routes.shared
+            self._hold(np.concatenate([self.blocks, new]), self.member | wanted, known=self.view)
+            if not self.routes.by_rows(self.penalty.size):
+                model.grow(self.view.gram(known_columns), self.penalty)
+                self.model = model
+        else:
+            self._hold(wanted.nonzero()[0], wanted, known=None)
+
+    def _hold(self, blocks: np.ndarray, member: np.ndarray, known: View | None) -> None:
+        self.blocks = blocks
+        self.member = member
+        self.whole = known is None and len(blocks) == len(member)
+        self.penalty = self.whole_penalty if self.whole else self.whole_penalty.restrict(blocks)
+        self.coordinates = self.whole_penalty.coordinates(blocks)
+        self.view = self.problem.restrict(self.coordinates, known)
 
     def solve(
-        self, lambdas: np.ndarray, targets: np.ndarray, anchor: Point, hint: Point | Drafts | None, careful: bool
-    ) -> Attempt:
-        """Go on from `anchor` to each λ, given an earlier point of the path or a draft of each solution.
+        self, lambdas: np.ndarray, targets: np.ndarray, warm: Point, hint: Point | Segment | None, fresh_hessians: bool
+    ) -> Iterates:
+        """Go on from the warm start to each λ. The `hint` is an earlier point of the path, or a draft of each solution.
 
-        `careful` renews the Hessian at every step, in float64.
+        With `fresh_hessians` every step has a new one, in float64: slow, but it converges where stale ones do not.
         """
-        routes, quadratic = self.routes, self.problem.quadratic
-        theta, gradient = anchor.theta[self.coordinates][None], anchor.gradient[self.coordinates][None]
-        if careful:
-            routes.give_up_sweeps()
-        form = routes.form(theta.size, careful)
-        exact = quadratic and not careful and form in (NewtonModel, SpectralModel)
-        centers, slopes = theta, gradient
-        if isinstance(hint, Drafts):
-            centers = np.zeros((len(lambdas), self.problem.size))
-            centers[:, hint.coordinates] = hint.theta[: len(lambdas)]
-            centers, slopes = (x[: len(lambdas)].take(self.coordinates, axis=1) for x in (centers, hint.gradient))
-        elif hint is not None and not exact and not careful:
-            # Extrapolating θ and the gradient together cancels the Hessian's error along the path.
-            ahead = np.minimum((anchor.lam - lambdas) / (hint.lam - anchor.lam), 8)[:, None]
-            centers = theta + ahead * (theta - hint.theta[self.coordinates])
-            slopes = gradient + ahead * (gradient - hint.gradient[self.coordinates])
-        if type(self.model) is not form or careful or self.excess > self.view.hessian_cost / 2:
-            self._renew(centers[len(centers) // 2], careful)
-        if exact:
-            tolerances = targets * (1e-5 if theta.size < 200 else 1e-1)  # more digits, where they are cheap
-            return Attempt(self._minimize(Batch(lambdas, tolerances, centers, slopes, theta)))
-        first = targets / 2 if quadratic or careful else np.maximum(targets / 2, 0.02 * lambdas)
-        trial = self._minimize(Batch(lambdas, first, centers, slopes, theta))
-        return self._refine(lambdas, targets, trial, Point(anchor.lam, theta, gradient, anchor.loss), careful)
+        quadratic = self.problem.quadratic
+        start = Point(warm.lam, warm.theta[self.coordinates], warm.gradient[self.coordinates], warm.loss)
+        if fresh_hessians:
+            self.routes.give_up_sweeps()
+        form = self.routes.form(len(start.theta), fresh_hessians)
+        exact = quadratic and not fresh_hessians and form in (NewtonModel, SpectralModel)
 
-    def _renew(self, theta: np.ndarray, careful: bool) -> None:
+        if isinstance(hint, Segment):
+            centers, gradients = self._drafted(hint, len(lambdas))
+        elif hint is not None and not exact and not fresh_hessians:
+            centers, gradients = self._extrapolated(start, hint, lambdas)
+        else:
+            centers, gradients = start.theta[None], start.gradient[None]
+        if type(self.model) is not form or fresh_hessians or self.extra_steps > self.view.hessian_cost / 2:
+            self._renew_model(centers[len(centers) // 2], fresh_hessians)
+
+        if exact:
+            tolerances = targets * (1e-5 if len(start.theta) < costs.CHEAP_DIGITS else 1e-1)
+        elif quadratic or fresh_hessians:
+            tolerances = targets / 2
+        else:
+            tolerances = np.maximum(targets / 2, _FIRST_ACCURACY * lambdas)
+        trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, start.theta[None]))
+        if exact:
+            return Iterates(trials)
+        return self._refine(_LineSearch(self.penalty, lambdas, targets, start), trials, fresh_hessians)
+
+    def _drafted(self, drafts: Segment, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first drafts' θ and gradients, on this working set."""
+        assert drafts.gradient is not None
+        theta = np.zeros((count, self.problem.size))
+        theta[:, drafts.coordinates] = drafts.theta[:count]
+        return theta.take(self.coordinates, axis=1), drafts.gradient[:count].take(self.coordinates, axis=1)
+
+    def _extrapolated(self, start: Point, earlier: Point, lambdas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """θ and the gradient at each λ. Extrapolating both together cancels the Hessian's error along the path."""
+        ahead = np.minimum((start.lam - lambdas) / (earlier.lam - start.lam), _FURTHEST_EXTRAPOLATION)[:, None]
+        theta = start.theta + ahead * (start.theta - earlier.theta[self.coordinates])
+        gradient = start.gradient + ahead * (start.gradient - earlier.gradient[self.coordinates])
+        return theta, gradient
+
+    def _renew_model(self, theta: np.ndarray, fresh_hessians: bool) -> None:
         """Have a model of the right form, with the Hessian at this θ."""
-        form, quadratic, self.excess = self.routes.form(len(theta), careful), self.problem.quadratic, 0
+        quadratic = self.problem.quadratic
+        form = self.routes.form(len(theta), fresh_hessians)
+        self.extra_steps = 0
         if type(self.model) is form and (quadratic or form is RowSweepModel):
             return
         if form is RowSweepModel:
             assert isinstance(self.view, RowView)
             self.model = RowSweepModel(self.view, self.penalty, self.intercept)
             return
-        if len(theta) > GRAM_LIMIT * self.routes.shared:
-            raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {GRAM_LIMIT:,}.")
-        self._build(form, self.view.gram() if quadratic else self.view.hessian(theta, self.rough and not careful))
+        if len(theta) > costs.GRAM_LIMIT * self.routes.shared:
+            raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {costs.GRAM_LIMIT:,}.")
+        if quadratic:
+            self._build_model(form, self.view.gram())
+        else:
+            self.hessian = self.view.hessian(theta, rough=self.rough and not fresh_hessians)
+            self._build_model(form, self.hessian)
 
-    def _build(self, form: type, hessian: np.ndarray) -> None:
+    def _build_model(self, form: type, hessian: np.ndarray) -> None:
         if form is GramSweepModel:
             self.model = GramSweepModel(hessian, self.penalty, self.problem.quadratic)
         elif form is SpectralModel and np.isfinite(hessian.trace()):
@@ -134,77 +163,110 @@ class WorkingSet:
         else:
             self.model = NewtonModel(hessian.astype(np.float64, copy=False), self.penalty, self.routes.shared)
 
-    def _minimize(self, batch: Batch) -> np.ndarray:
-        model, size = self.model, self.penalty.size
+    def _minimize_model(self, batch: Batch) -> np.ndarray:
+        model = self.model
         assert model is not None
         out = model.solve(batch)
-        if isinstance(model, GramSweepModel) and model.gave_up and size <= GRAM_CHOICE:
-            self.routes.gram_sweeps = False
-            self._build(self.routes.form(size, careful=False), model.gram)
-            return self._minimize(batch)
+        if isinstance(model, GramSweepModel) and model.gave_up and self.penalty.size <= costs.GRAM_CHOICE:
+            self.routes.give_up_gram_sweeps()
+            self._build_model(self.routes.form(self.penalty.size), model.gram)
+            return self._minimize_model(batch)
         return out
 
-    def _refine(
-        self, lambdas: np.ndarray, targets: np.ndarray, trial: np.ndarray, anchor: Point, careful: bool
-    ) -> Attempt:
-        count, size = trial.shape
-        view = self.view.precise() if careful else self.view
-        theta, gradient = anchor.theta.repeat(count, axis=0), anchor.gradient.repeat(count, axis=0)
-        worst, value = self.penalty.judge(lambdas, theta, gradient)
-        past = np.empty((3, count, search.MEMORY, size))
-        loss, steps = np.full(count, anchor.loss), np.ones(count)
-        state = search.Search(theta, gradient, loss, loss + value, worst, steps, np.zeros(count, np.int64), *past)
-        slack = 1e-9 * (abs(anchor.loss) + value.max()) + 1e-14 * abs(anchor.theta).sum() * np.abs(gradient).max()
-        lanes, age = np.arange(count), 0
-        for iteration in range(_CAREFUL_ITERATIONS if careful else _BATCH_ITERATIONS):
+    def _refine(self, line: "_LineSearch", trials: np.ndarray, fresh_hessians: bool) -> Iterates:
+        """Evaluate the trial points, keep those that descend, and minimise the model again for the unsolved λ."""
+        view = self.view.precise() if fresh_hessians else self.view
+        hessian_age = 0
+        for step in range(_MOST_FRESH_STEPS if fresh_hessians else _MOST_STALE_STEPS):
             parallel.checkpoint()
-            losses, slopes = view.evaluate(trial)
-            search.advance(state, self.penalty.flat, lambdas, targets, slack, lanes, trial, losses, slopes)
-            unsolved = (worst > targets)[lanes]
-            lanes = lanes[unsolved]
-            if not len(lanes):
+            centers, gradients = line.update(trials, *view.evaluate(trials))
+            if not len(line.unsolved):
                 break
-            age += 1
-            self.excess += max(len(lanes), 4) * (iteration >= 2)  # one λ costs nearly as much as a few
-            if careful or (age > 4 and self.excess > view.hessian_cost):
-                self._renew(theta[lanes[len(lanes) // 2]], careful)
-                age = 0
-            if isinstance(self.model, RowSweepModel) and (self.model.gave_up or iteration > 15) and size <= GRAM_CHOICE:
-                self.routes.gram_up_to = max(self.routes.gram_up_to, GRAM_CHOICE)
-                self._renew(theta[lanes[len(lanes) // 2]], careful)
-            best = theta[lanes]
-            # An inexact model is not worth solving far. The share falls, in case its own stopping rule is too kind.
-            tolerances = worst[lanes] * (0.08 * 0.97**iteration)
+            hessian_age += 1
+            if step >= costs.FRESH_STEPS:
+                self.extra_steps += max(len(line.unsolved), costs.LEAST_STEP_COST)
+            if fresh_hessians or (hessian_age > costs.LEAST_HESSIAN_AGE and self.extra_steps > view.hessian_cost):
+                self._renew_model(line.middle, fresh_hessians)
+                hessian_age = 0
+            if isinstance(self.model, RowSweepModel) and self.penalty.size <= costs.GRAM_CHOICE:  # noqa: SIM102
+                if self.model.gave_up or step > costs.ROW_SWEEP_PATIENCE:
+                    self.routes.give_up_row_sweeps()
+                    self._renew_model(line.middle, fresh_hessians)
+            unsolved = line.unsolved
+            tolerances = line.best.violation[unsolved] * (_FORCING * _FORCING_DECAY**step)
             if self.problem.quadratic:
-                tolerances = np.minimum(tolerances, targets[lanes] / 2)
-            trial = self._minimize(Batch(lambdas[lanes], tolerances, trial[unsolved], slopes[unsolved], best))
-            if steps.min() < 1:
-                step = steps[lanes, None]
-                trial = np.where(step < 1, best + step * (trial - best), trial)
-        return Attempt(theta, loss, gradient)
+                tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
+            starts = line.best.theta[unsolved]
+            proposals = self._minimize_model(Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts))
+            trials = line.damped(starts, proposals)
+        return Iterates(line.best.theta, line.best.loss, line.best.gradient)
 
-    def settle(self, attempt: Attempt, target: float) -> Attempt | None:
-        """Take further Newton steps at λ = 0, where a small gradient proves little. None if they never shrink.
+    def polish(self, found: Iterates, target: float) -> Iterates:
+        """Take full Newton steps from one point at λ = 0, where a small gradient proves little.
 
         For least squares this is iterative refinement, which recovers the digits that a Gram matrix loses.
         """
-        view, zero, (theta, _, gradient) = self.view.precise(), np.zeros(1), attempt
-        if not self.penalty.bounded and view.separates(theta[0]):
-            return None
         if isinstance(self.model, RowSweepModel | GramSweepModel):
-            return attempt
-        for _ in range(4):
-            self._renew(theta[0], careful=True)
+            return found
+        view = self.view.precise()
+        zero = np.zeros(1)
+        theta, _, gradient = found
+        for _ in range(_MOST_POLISHING_STEPS):
+            self._renew_model(theta[0], fresh_hessians=True)
             assert self.model is not None and gradient is not None
-            moved = self.model.solve(Batch(zero, np.array([target / 1000]), theta, gradient, theta))
-            theta, move = moved, (moved - theta)[0]
+            before = theta
+            theta = self.model.solve(Batch(zero, np.array([target / 1000]), before, gradient, before))
             loss, gradient = view.evaluate(theta)
-            if self.penalty.judge(zero, theta, gradient)[0][0] <= target:
-                attempt = Attempt(theta, loss, gradient)
-            if np.abs(move).max() <= 1e-9 * np.abs(theta).max():
-                return attempt
-            if not self.problem.quadratic and view.reach(move) < 1e-4:
-                return attempt
-        ahead = np.where(move > 0, self.penalty.blocks.upper, self.penalty.blocks.lower)
-        stopped = np.isfinite(ahead[np.abs(move) > 0.01 * np.abs(move).max()]).any()
-        return attempt if self.problem.quadratic or stopped or view.reach(move) < 0.01 else None
+            if self.penalty.violation(zero, theta, gradient)[0] <= target and np.isfinite(loss[0]):
+                found = Iterates(theta, loss, gradient)
+            move = (theta - before)[0]
+            if np.abs(move).max() <= _SETTLED_THETA * np.abs(theta).max():
+                return found
+            if not self.problem.quadratic and view.reach(move) < _SETTLED_PREDICTOR:
+                break
+        if found.theta is not theta:
+            self.hessian = None  # it belongs to a step that was not kept
+        return found
+
+
+class _LineSearch:
+    """The state of a batch between proximal Newton steps: each λ's best point, and which λ are unsolved."""
+
+    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point) -> None:
+        self.penalty = penalty
+        self.lambdas = lambdas
+        self.targets = targets
+        count = len(lambdas)
+        self.unsolved = np.arange(count)
+        theta = start.theta[None].repeat(count, axis=0)
+        gradient = start.gradient[None].repeat(count, axis=0)
+        violation, value = penalty.violation_and_value(lambdas, theta, gradient)
+        loss = np.full(count, start.loss)
+        past = np.empty((3, count, search.MEMORY, penalty.size))
+        self.best = search.Search(
+            theta, gradient, loss, loss + value, violation, np.ones(count), np.zeros(count, np.int64), *past
+        )
+        # A rise in the objective this small may be rounding error, in the objective itself or in θ.
+        self.slack = 1e-9 * (abs(start.loss) + value.max()) + 1e-14 * abs(start.theta).sum() * abs(start.gradient).max()
+
+    @property
+    def middle(self) -> np.ndarray:
+        """The best θ of the middle unsolved λ, whose Hessian serves them all."""
+        return self.best.theta[self.unsolved[len(self.unsolved) // 2]]
+
+    def update(self, trials: np.ndarray, losses: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take in a trial point for each unsolved λ. Returns the next models' centres and the gradients there."""
+        best = self.best
+        search.update(
+            best, self.penalty.flat, self.lambdas, self.targets, self.slack, self.unsolved, trials, losses, gradients
+        )
+        remains = (best.violation > self.targets)[self.unsolved]
+        self.unsolved = self.unsolved[remains]
+        return trials[remains], gradients[remains]
+
+    def damped(self, starts: np.ndarray, proposals: np.ndarray) -> np.ndarray:
+        """The proposals, drawn back towards their starts for each λ whose last steps were rejected."""
+        if self.best.step.min() == 1:
+            return proposals
+        step = self.best.step[self.unsolved, None]
+        return np.where(step < 1, starts + step * (proposals - starts), proposals)
