@@ -51,7 +51,7 @@ class Separation:
             return none
         step = np.zeros(self.size)
         if self.size <= costs.GRAM_LIMIT:
-            step, proved = self._newton_step(gradient, self.view.hessian(theta) if hessian is None else hessian)
+            step, proved = self._newton_step(theta, gradient, self.view.hessian(theta) if hessian is None else hessian)
             if proved:
                 return none
         # The solver has been following the direction, if there is one, so its own movement is the best guess.
@@ -79,12 +79,13 @@ class Separation:
             named |= _support(found)
         return named
 
-    def _newton_step(self, gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, bool]:
+    def _newton_step(self, theta: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, bool]:
         """The Newton step, and whether it proves the fit finite.
 
         The gradient is a positive combination of the constraints. A short step changes those multipliers too little
         to turn their signs, and makes the combination zero; by Stiemke's lemma no direction of recession then exists.
-        That needs the step to be accurate in every direction that moves a linear predictor.
+        That needs the step to be accurate in every direction that moves a linear predictor. Where it cannot be, the
+        result is instead the part of θ that lies in the directions without curvature.
         """
         step = np.zeros(self.size)
         if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
@@ -104,11 +105,17 @@ class Separation:
             factor, pivots = _pivoted_cholesky(own / scale, _CLEAR_CURVATURE, self.gradient_unit)
             _, independent = _pivoted_cholesky(self._reference[np.ix_(free, free)] / scale, _NO_CURVATURE, 0.0)
             accurate = len(pivots) >= len(independent)
+        if not accurate:
+            flat = np.delete(free, pivots)
+            step[flat] = theta[flat]
+            gradient = hessian @ step
         if len(pivots):
-            moving = free[pivots]
-            step[moving] = -cho_solve((factor, True), gradient[moving] / units[pivots]) / units[pivots]
+            curved = free[pivots]
+            step[curved] = -cho_solve((factor, True), gradient[curved] / units[pivots]) / units[pivots]
+        if not accurate:
+            return step, False
         still_pressing = (gradient[pressing] + hessian[pressing] @ step) / gradient[pressing] > 0.5
-        return step, bool(accurate and still_pressing.all() and self.view.reach(step) < _SHORT_STEP)
+        return step, bool(still_pressing.all() and self.view.reach(step) < _SHORT_STEP)
 
     def _still_moving(self, step: np.ndarray) -> np.ndarray:
         """Where linear programming cannot decide: the coordinates of a long Newton step that no bound will stop."""
