@@ -42,10 +42,20 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=_caller()[1])
 
 
+def _enclosing_frames(frame: FrameType) -> list[FrameType]:
+    """This frame, then the running ones whose code it is written inside, as a comprehension or a lambda is."""
+    frames = [frame]
+    while (outer := frame.f_back) is not None:
+        if any(constant is frames[-1].f_code for constant in outer.f_code.co_consts):
+            frames.append(outer)
+        frame = outer
+    return frames
+
+
 def caller_variables(text: str) -> dict[str, Any]:
     """The user's variables whose names occur in this text."""
     frame, _ = _caller()
-    scopes = (frame.f_globals, frame.f_locals)
+    scopes = [frame.f_globals, *(enclosing.f_locals for enclosing in reversed(_enclosing_frames(frame)))]
     return {name: scope[name] for scope in scopes for name in re.findall(r"\w+", text) if name in scope}
 
 

@@ -1,5 +1,6 @@
 """What formulas mean: names, arithmetic, responses, the caller's variables and limits."""
 
+import json
 import pickle
 
 import numpy as np
@@ -8,8 +9,12 @@ import pytest
 from formula_tools import design, fit, matrix, sample
 from numpy.testing import assert_allclose
 
-from shrinkpath.errors import DataError, DataWarning
+from shrinkpath.errors import DataError, DataWarning, caller_variables
 from shrinkpath.formula import limits
+from shrinkpath.formula.expressions import Call, Constant, walk
+from shrinkpath.formula.frames import Table
+from shrinkpath.formula.plan import read_formula
+from shrinkpath.formula.vocabulary import FUNCTIONS
 
 
 @pytest.fixture
@@ -38,6 +43,12 @@ def data():
         ("I((x > 1) & (e > 3))", [0, 1, 0]),
         ("np.where(x > 1, e, 0)", [0, 4, 3]),
         ("Q('e')", [2, 4, 3]),
+        ("I(g.str[0] == 'a')", [1, 0, 1]),
+        ("I(x - np.percentile(x, [0, 50])[1])", [-1, 0, 1]),
+        ("I(x if e > 2 else 0)", [0, 2, 3]),
+        ("as.numeric(as.character(factor(e)))", [2, 4, 3]),
+        ("as.numeric(factor(g, levels=c('b', 'a')))", [2, 1, 2]),
+        ("round(x / 10 + 0.05, 1)", [0.2, 0.2, 0.3]),
         ("I(cut(x, c(0, 2, 9)) == '(0,2]')", [1, 1, 0]),
     ],
 )
@@ -85,10 +96,83 @@ def test_dot_leaves_out_the_response(data, left):
     assert list(design(f"{left} ~ .", data)) == ["x", "e", "g[T.b]"]
 
 
-@pytest.mark.parametrize("right", ["y + x", "x + log(y)", "x + y:e"])
-def test_response_named_as_a_predictor_is_left_out(data, right):
+def test_response_named_as_a_predictor_is_left_out(data):
     with pytest.warns(DataWarning, match="uses the response"):
-        assert list(design(f"y ~ {right}", data)) == ["x"]
+        assert list(design("y ~ y + x", data)) == ["x"]
+
+
+def test_a_logical_is_a_factor_that_keeps_its_plain_name_where_it_drops_a_level(data):
+    data = data.assign(b=[True, False, True])[["y", "b", "x"]]
+    assert design("y ~ b * x", data) == {"b": [1, 0, 1], "x": [1, 2, 3], "b:x": [1, 0, 3]}
+    nested = {"b": [1, 0, 1], "b[False]:x": [0, 2, 0], "b[True]:x": [1, 0, 3]}
+    assert design("y ~ b/x", data) == design("y ~ b/x", data, contrasts="full") == nested
+    assert design("y ~ 0 + .", data) == {"b[False]": [0, 1, 0], "b[True]": [1, 0, 1], "x": [1, 2, 3]}
+    assert matrix(fit("y ~ b/x", data).encoder.encode({"b": [0], "x": [5]})).tolist() == [[0, 5, 0]]
+
+
+@pytest.mark.parametrize("term", ["factor(ticket)", "as.factor(ticket)", "C(ticket)", "C(ticket, contr.treatment)"])
+def test_dot_takes_a_text_column_as_the_factor_that_the_formula_makes_of_it(term):
+    data = {"y": [1, 2, 3], "ticket": ["17", "5", "A/5"], "x": [1, 2, 4]}
+    assert list(design(f"y ~ . + {term}", data)) == [f"{term}[T.5]", f"{term}[T.A/5]", "x"]
+    assert list(design(f"y ~ .^2 + {term}", data))[-1] == f"{term}[T.A/5]:x"
+
+
+def test_dot_keeps_a_column_whose_factor_is_not_a_copy_of_it(data):
+    assert list(design("y ~ . + factor(x)", data))[:3] == ["x", "e", "g[T.b]"]
+    assert list(design("y ~ . - factor(g)", data)) == ["x", "e", "g[T.b]"]
+
+
+def test_two_unicode_spellings_are_one_level():
+    composed, decomposed = "Caf\u00e9", "Cafe\u0301"
+    for dtype in (object, "category"):
+        data = pd.DataFrame({"y": range(3), "g": pd.Series([decomposed, "Bar", composed], dtype=dtype)})
+        frame = fit(f"y ~ g + I(g == '{decomposed}') + I(g %in% c('{composed}'))", data)
+        assert matrix(frame).T.tolist() == [[1, 0, 1]] * 3
+        assert matrix(frame.encoder.encode({"g": [decomposed]})).tolist() == [[1, 1, 1]]
+    assert list(design("y ~ g", {"y": range(3), "g": ["f", "\u00e9", "g"]})) == ["g[T.f]", "g[T.g]"]
+
+
+def test_numbers_stored_as_text_name_the_blank_cell_and_a_remedy_that_works():
+    data = pd.DataFrame({"y": range(3), "x": ["1.5", " ", "4"]})
+    with pytest.raises(DataError, match=r'blank cell.*pandas.to_numeric\(column, errors="coerce"\)'):
+        fit("y ~ log(x)", data)
+    assert design("y ~ x", data.assign(x=pd.to_numeric(data.x, errors="coerce"))) == {"x": [1.5, 4]}
+
+
+@pytest.mark.filterwarnings("error::shrinkpath.errors.DataWarning")
+def test_a_new_value_outside_the_breaks_of_cut_warns(data):
+    encoder = fit("y ~ cut(x, c(1, 2, 3))", data).encoder
+    assert encoder.encode({"x": [2, np.nan]}).kept.tolist() == [0]
+    with pytest.warns(DataWarning, match="no interval for 7, outside its breaks 1, 3"):
+        assert encoder.encode({"x": [7, 2]}).kept.tolist() == [1]
+
+
+def test_local_variables_are_seen_from_comprehensions_and_lambdas():
+    limits = "local"  # hides the module's own
+    assert [caller_variables("limits") for _ in range(1)] == [{"limits": limits}]
+    assert next(caller_variables("limits") for _ in range(1)) == {"limits": limits}
+    assert (lambda: [caller_variables("limits + k") for k in [3]])() == [{"limits": limits, "k": 3}]
+    assert unrelated_scope() == {"limits": globals()["limits"]}
+
+
+def unrelated_scope():
+    return caller_variables("limits")
+
+
+def test_every_call_is_in_the_closed_table_or_marked_as_the_callers_own(data):
+    context = {"numpy": np, "twice": lambda x: 2 * x}
+    terms = "numpy.log(x) + twice(-x) + x.clip(1, 2) + C(g, contr.sum(2)) + poly(e - mean(e), 2) + e.map(twice)"
+    plan = read_formula(f"y ~ {terms}", Table(data), context, ())
+    nodes = [node for expression in plan.expressions for node in walk(expression.root)]
+    calls = [node for node in nodes if isinstance(node, Call)]
+    assert {call.name for call in calls if call.own} == {"twice"}
+    known = {call.name for call in calls if not call.own}
+    assert known == {"np.log", "unary -", "method", "C", "poly", "-", "mean"} <= FUNCTIONS.keys()
+    assert [node.name for node in nodes if isinstance(node, Constant) and callable(node.value)] == ["twice"]
+    for expression in plan.expressions:
+        expression.learn(Table(data))
+    learnt = [call.memory.learnt for call in calls]
+    assert json.loads(json.dumps(learnt)) == learnt
 
 
 def test_power_of_one_variable_warns(data):
@@ -186,6 +270,20 @@ def test_splines_beyond_the_fitted_range():
         ("y ~ poly(x, 3)", "distinct values"),
         ("y ~ relevel(g, 'z')", "no level 'z'"),
         ("y ~ x:offset(e)", "interaction"),
+        ("y ~ x - offset(e)", "cannot be subtracted"),
+        ("y ~ x + log(y)", r"log\(y\) uses the response"),
+        ("y ~ x + y:e", "y:e uses the response"),
+        ("y ~ 1 * x", "no terms on one side"),
+        ("y ~ -x:e", "no terms on one side"),
+        ("y ~ I(x - outside[1])", r"index in outside\[1\]"),
+        ("y ~ rcs(x)", r"write ns\(x, df=4\)"),
+        ("y ~ relevel(factor(e), 4)", 'ref="4"'),
+        ("y ~ C(g, contr.sum(4))", "for 4 levels, but it has 2"),
+        ("y ~ C(g, contr.poly, 2)", "only 1 contrasts"),
+        ("y ~ factor(g, nmax=2)", r"nmax= is not one of its arguments.*factor\(x, levels, labels"),
+        ("y ~ factor(g, l=2)", "l= could be several"),
+        ("y ~ cut(x)", "needs its argument breaks"),
+        ("y ~ cut(x, seq(3, 0, 1))", "do not lead from 3 to 0"),
         ("Surv(y) ~ x", r"Surv\(time, event\)"),
         ("y ~ x e", "no operator between"),
         ("y ~ x | g", "not an operator"),
@@ -209,6 +307,8 @@ def test_expansion_past_a_limit_is_refused_with_its_size(monkeypatch):
     wide = pd.DataFrame(np.zeros((2, 1001))).add_prefix("x")
     with pytest.raises(DataError, match="1,000,000 products"):
         fit("x0 ~ .^2", wide)
+    with pytest.raises(DataError, match="13 variables; the limit is 12"):
+        fit("x0 ~ " + " * ".join(wide.columns[1:18]), wide)
     levels = pd.DataFrame({name: pd.Categorical(range(2000)) for name in "ab"}).assign(y=1.0)
     with pytest.raises(DataError, match="3,999,999 columns"):
         fit("y ~ a * b", levels)

@@ -1,68 +1,44 @@
 """Resolves the names in an expression: to columns, to R's functions, or to the caller's variables."""
 
 import ast
-import builtins
 import copy
 import difflib
 import functools
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError
-from shrinkpath.formula import functions
-from shrinkpath.formula.expressions import Call, Column, Constant, Expression, Node, Role
-from shrinkpath.formula.formulaic_bridge import CONTRAST_NAMES
+from shrinkpath.formula.contrasts import CONTRASTS, from_formulaic
+from shrinkpath.formula.expressions import Call, Column, Constant, Expression, Node
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.syntax import Source
-from shrinkpath.formula.transforms import TRANSFORMS
+from shrinkpath.formula.vocabulary import BUILTINS, OPERATOR_NAMES, R_FUNCTIONS, library_name, match_arguments
 
-_LITERALS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NULL": None, "NA": np.nan, "Inf": np.inf}
+_LITERALS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NULL": None, "Inf": np.inf}
+_LITERALS |= dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_", "NA_character_"), np.nan)
 _LITERALS |= {"True": True, "False": False, "None": None}
-_FALLBACKS = {"T": True, "F": False, "pi": np.pi, "np": np, "pd": pd, **CONTRAST_NAMES}
-_FALLBACKS |= {name: getattr(builtins, name) for name in ("float", "int", "str", "bool", "len")}
-_MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "na"}
+# Without brackets, a contrast is its name, which C() looks up.
+_FALLBACKS = {"T": True, "F": False, "pi": np.pi, "np": np, "pd": pd, **BUILTINS, **{x: x for x in CONTRASTS}}
+_SHORT_CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")  # R reads C(g, sum) as C(g, contr.sum)
+_MISSING_AWARE = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "na", "addNA"}
 _SPECIALS = ("offset", "strata", "Surv")
-
-_ARITHMETIC: dict[type, np.ufunc] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
-    ast.Mod: np.mod,
-    ast.FloorDiv: np.floor_divide,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
+# What to write for functions that R's packages have.
+_SUBSTITUTES = {
+    **dict.fromkeys(("rcs", "s", "pspline", "lo", "nsk"), "For a smooth curve, write ns(x, df=4)."),
+    **dict.fromkeys(("lsp", "lspline"), "For a broken line, write bs(x, knots=c(1, 2), degree=1)."),
+    **dict.fromkeys(("te", "ti", "t2"), "For a smooth surface, write ns(x, df=3) * ns(z, df=3)."),
+    **dict.fromkeys(("pol", "polym"), "Write poly(x, 2), or cross two such calls."),
+    **dict.fromkeys(("interaction", "paste", "paste0"), "For every combination of two factors, write a * b."),
+    **dict.fromkeys(("droplevels", "catg"), "Write factor(g); unused levels are always dropped."),
+    **dict.fromkeys(("months", "weekdays", "format"), "For a part of a date, write factor(day.dt.month)."),
+    **dict.fromkeys(("cluster", "frailty", "tt", "Error"), "There are no random or time-transformed terms."),
+    "difftime": "Write I(end - start), which is in days.",
+    "strat": "Write strata(g).",
 }
-_RELATIONS = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    **{kind: functions.by_row(ufunc) for kind, ufunc in _ARITHMETIC.items()},
-    **{kind: functools.partial(functions.compare, relation) for kind, relation in _RELATIONS.items()},
-    ast.And: functions.all_of,
-    ast.Or: functions.any_of,
-    ast.Not: functions.negate,
-    ast.Invert: functions.negate,
-}
-_ELEMENTWISE = {"ifelse", "np.where", "pmin", "pmax", "log", "cbind"}
-
-
-def _call_method(target: Any, name: str, /, *args: Any, **options: Any) -> Any:
-    return getattr(target, name)(*args, **options)
-
-
-def _as_list(*items: Any) -> list[Any]:
-    return list(items)
+_LEAST_LIKENESS = 0.7  # of a misspelt function to the one that is suggested
 
 
 class Compiler:
@@ -107,29 +83,41 @@ class Compiler:
             case ast.Name(stand_in):
                 return self._name(self.source.spelling(stand_in))
             case ast.BinOp(left, ast.MatMult(), right) | ast.Compare(left, [ast.In()], [right]):
-                return self._apply(functions.is_in, Role.ROW, left, right)
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
-                return self._apply(_OPERATORS[type(op)], Role.OPERATOR, left, right)
+                return self._apply("%in%", left, right)
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATOR_NAMES:
+                return self._apply(OPERATOR_NAMES[type(op)], left, right)
             case ast.UnaryOp(unary, operand):
-                return self._apply(_OPERATORS[type(unary)], Role.OPERATOR, operand)
+                return self._apply(OPERATOR_NAMES[type(unary)], operand)
             case ast.BoolOp(junction, values):
-                return self._apply(_OPERATORS[type(junction)], Role.OPERATOR, *values)
+                return self._apply(OPERATOR_NAMES[type(junction)], *values)
             case ast.IfExp(test, yes, no):
-                return self._apply(functions.ifelse, Role.OPERATOR, test, yes, no)
+                return self._apply("np.where", test, yes, no)
             case ast.List(items) | ast.Tuple(items):
-                return self._apply(_as_list, Role.ROW, *items)
+                return self._apply("list", *items)
             case ast.Attribute(value, name):
                 return self._attribute(self._compile(value), name)
-            case ast.Subscript(value, key):
-                return self._apply(operator.getitem, Role.FOREIGN, value, key)
+            case ast.Subscript():
+                return self._subscript(node)
             case ast.Slice(lower, upper, step):
-                return self._apply(slice, Role.ROW, *(x or ast.Constant(None) for x in (lower, upper, step)))
+                return self._apply("slice", *(x or ast.Constant(None) for x in (lower, upper, step)))
             case ast.Call():
                 return self._call(node)
         raise DataError(f"A formula cannot hold {self.source.label(node)}. Compute it as a column first.")
 
-    def _apply(self, function: Callable[..., Any], role: Role, *args: ast.expr) -> Node:
-        return self._fold(Call(function, role, [self._compile(arg) for arg in args]))
+    def _apply(self, name: str, *args: ast.expr) -> Node:
+        return self._fold(Call(name, [self._compile(arg) for arg in args]))
+
+    def _subscript(self, node: ast.Subscript) -> Node:
+        """Allowed only where it cannot be R, which counts from 1 and drops what a negative position names."""
+        target, key = self._compile(node.value), self._compile(node.slice)
+        on_python = isinstance(target, Call) and target.name.startswith(("attribute", "method", "np.", "pd."))
+        on_dict = isinstance(target, Constant) and isinstance(target.value, Mapping)
+        if not (on_python or on_dict or (isinstance(key, Constant) and _is_python_key(key.value))):
+            raise DataError(
+                f"A formula cannot hold the index in {self.source.label(node)}, because R and Python read it "
+                "differently. Ask for the value itself, as in quantile(x, 0.75), or put it in a variable."
+            )
+        return self._fold(Call("subscript", [target, key]))
 
     def _fold(self, call: Call) -> Node:
         if not all(isinstance(node, Constant) for node in (*call.args, *call.options.values())):
@@ -147,7 +135,7 @@ class Compiler:
 
     def _attribute(self, target: Node, name: str) -> Node:
         self._words.add(name)
-        return self._fold(Call(getattr, Role.FOREIGN, [target, Constant(name)]))
+        return self._fold(Call("attribute", [target, Constant(name)]))
 
     def _name(self, spelling: str, *, called: bool = False) -> Node:
         """The longest dotted prefix that names something; the rest are its attributes."""
@@ -165,7 +153,7 @@ class Compiler:
                 if name in scope and (not attributes or hasattr(scope[name], attributes[0])):
                     self._words.update(attributes)
                     try:
-                        return _frozen(functools.reduce(getattr, attributes, scope[name]))
+                        return _frozen(functools.reduce(getattr, attributes, scope[name]), spelling)
                     except AttributeError as error:
                         raise DataError(f"Cannot compute {self.source.text}. {error}") from error
         raise self._no_function(spelling) if called else self._table.no_column(".".join(parts))
@@ -173,36 +161,55 @@ class Compiler:
     def _no_function(self, name: str) -> DataError:
         if name in _SPECIALS:
             return DataError(f"{name}() must stand alone: Surv() as the response, the others as terms.")
-        nearest = difflib.get_close_matches(name, [*functions.ROW_FUNCTIONS, *TRANSFORMS, *_SPECIALS], n=1)
+        nearest = difflib.get_close_matches(name, [*R_FUNCTIONS, *_SPECIALS], n=1, cutoff=_LEAST_LIKENESS)
         hint = f"Did you mean {nearest[0]}()?" if nearest else "Define or import it before the model."
-        return DataError(f"The formula calls {name}(), which is not defined. {hint}")
+        return DataError(f"The formula calls {name}(), which is not defined. {_SUBSTITUTES.get(name, hint)}")
 
     def _call(self, node: ast.Call) -> Node:
-        args = [self._compile(arg) for arg in node.args]
-        options = {name.replace(".", "_"): self._compile(arg) for name, arg in self._keywords(node).items()}
         name = self.source.spelling(node.func.id) if isinstance(node.func, ast.Name) else ""
         self._words.add(name.rpartition(".")[2])
-        if name == "Q" and len(args) == 1 and isinstance(args[0], Constant):
-            self._table.position(str(args[0].value))
-            return Column(str(args[0].value))
-        for vocabulary, role in (
-            (functions.ROW_FUNCTIONS, Role.OPERATOR if name in _ELEMENTWISE else Role.ROW),
-            (TRANSFORMS, Role.TRANSFORM),
-            (functions.STATISTICS, Role.STATISTIC),
-        ):
-            if name in vocabulary:
-                return self._fold(Call(vocabulary[name], role, args, options))
+        if name in R_FUNCTIONS and not (name in CONTRASTS and name in self._context):
+            return self._r_call(name, node)
+        if name == "Q" and len(node.args) == 1 and isinstance(quoted := self._compile(node.args[0]), Constant):
+            self._table.position(str(quoted.value))
+            return Column(str(quoted.value))
         callee = self._name(name, called=True) if name else self._compile(node.func)
-        if isinstance(callee, Call) and callee.function is getattr:
-            return Call(_call_method, Role.FOREIGN, [*callee.args, *args], options)
+        args = [self._compile(arg) for arg in node.args]
+        options = {key.replace(".", "_"): self._compile(arg) for key, arg in self._keywords(node).items()}
+        if isinstance(callee, Call) and callee.name == "attribute":
+            return Call("method", [*callee.args, *args], options)
         if not isinstance(callee, Constant) or not callable(callee.value):
             raise self._no_function(self.source.label(node.func))
-        if isinstance(callee.value, np.ufunc) and not options:
-            return self._fold(Call(functions.by_row(callee.value), Role.OPERATOR, args))
-        return self._fold(Call(callee.value, Role.FOREIGN, args, options))
+        known = library_name(callee.value)
+        if known is None or (options and isinstance(callee.value, np.ufunc)):
+            return self._fold(Call(self.source.label(node.func), args, options, own=callee.value))
+        return self._fold(Call(known, args, options))
+
+    def _r_call(self, name: str, node: ast.Call) -> Node:
+        try:
+            args, options = match_arguments(name, node.args, self._keywords(node))
+        except DataError as error:
+            raise DataError(f"Cannot compute {self.source.text}. {error}") from None
+        compiled = {key: self._contrast(arg) if key == "contr" else self._compile(arg) for key, arg in options.items()}
+        return self._fold(Call(name, [self._compile(arg) for arg in args], compiled))
+
+    def _contrast(self, node: ast.expr) -> Node:
+        if isinstance(node, ast.Name) and (short := self.source.spelling(node.id)) in _SHORT_CONTRASTS:
+            return Constant(f"contr.{short}")
+        return self._compile(node)
 
 
-def _frozen(value: Any) -> Constant:
+def _is_python_key(key: Any) -> bool:
+    """Text, or a slice that R would not accept, such as [1:] or [1:-1]."""
+    if isinstance(key, slice):
+        return key.start is None or key.stop is None or key.start > 0 > key.stop
+    return isinstance(key, str)
+
+
+def _frozen(value: Any, name: str | None = None) -> Constant:
     """A copy of anything that the caller could later change in place."""
+    value = from_formulaic(value)
+    if callable(value):
+        return Constant(value, library_name(value) or name)
     mutable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
     return Constant(copy.deepcopy(value) if mutable else value)

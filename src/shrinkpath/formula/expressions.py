@@ -6,7 +6,6 @@ Whatever an expression takes from a whole column is learnt at its first evaluati
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -16,25 +15,32 @@ from pandas.arrays import BooleanArray
 
 from shrinkpath.errors import DataError
 from shrinkpath.formula.frames import Table
-from shrinkpath.formula.transforms import Memory
-from shrinkpath.formula.values import Basis, Labels, as_numbers, as_objects, as_value, blanked, is_missing
+from shrinkpath.formula.memory import Memory
+from shrinkpath.formula.values import (
+    Basis,
+    Kind,
+    Labels,
+    as_numbers,
+    as_objects,
+    as_value,
+    blanked,
+    is_missing,
+    kind_of,
+)
+from shrinkpath.formula.vocabulary import FUNCTIONS, Function, Role, outside_function
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, ExtensionArray, list, tuple, Labels, Basis)
 _STATISTIC = "whole-column statistic"
 _STATISTIC_REMEDY = "Compute it first and write the number, or use scale() or center()."
-
-
-class Role(Enum):
-    OPERATOR = "combines columns and scalars row by row"
-    ROW = "works row by row, given options"
-    TRANSFORM = "learns from its column"
-    STATISTIC = "sums up a column"
-    FOREIGN = "the user's, NumPy's or pandas': its behaviour has to be observed"
+_CONVERSIONS = {Kind.DATE: "pandas.to_datetime", Kind.DURATION: "pandas.to_timedelta"}
 
 
 @dataclass
 class Constant:
+    """A value that does not depend on the data. If it is a function, `name` is what the formula calls it."""
+
     value: Any
+    name: str | None = None
 
     def evaluate(self, table: Table) -> Any:
         return self.value
@@ -42,19 +48,56 @@ class Constant:
 
 @dataclass
 class Column:
+    """A column of the data, and the kind of values that it held at fit."""
+
     name: str
+    kind: Kind | None = None
 
     def evaluate(self, table: Table) -> Any:
-        return table.column(self.name)
+        series = self.read(table)
+        if self.kind is Kind.TEXT and isinstance(series.dtype, pd.CategoricalDtype):
+            return series.astype(object)  # some functions treat text and factors differently
+        return series
+
+    def read(self, table: Table) -> pd.Series:
+        series = table.column(self.name)
+        if self.kind is None:
+            self.kind = kind_of(series)
+        elif self.kind not in (Kind.TEXT, Kind.FACTOR, Kind.UNKNOWN):
+            self._refuse_other_units(series, self.kind)
+        return series
+
+    def _refuse_other_units(self, series: pd.Series, fitted: Kind) -> None:
+        """Dates, durations and numbers all become floats, so one would silently pass for another."""
+        found = kind_of(series)
+        if found is fitted or _CONVERSIONS.keys().isdisjoint((fitted, found)) or series.isna().all():
+            return
+        if fitted not in _CONVERSIONS:
+            remedy = "Give it in the units of the fit."
+        elif found is Kind.NUMBER:
+            remedy = f'If they count days, write {_CONVERSIONS[fitted]}(column, unit="D").'
+        else:
+            remedy = f"Convert it with {_CONVERSIONS[fitted]}(column)."
+        raise DataError(f"Column {self.name!r} held {fitted} at fit, but now holds {found}. {remedy}")
 
 
 @dataclass
 class Call:
-    function: Callable[..., Any]
-    role: Role
+    """A function of other nodes. `name` is its key in FUNCTIONS, or what the formula calls the user's `own`."""
+
+    name: str
     args: list["Node"]
     options: dict[str, "Node"] = field(default_factory=dict)
+    own: Callable[..., Any] | None = None
     memory: Memory = field(default_factory=Memory)
+
+    @property
+    def function(self) -> Function:
+        return FUNCTIONS[self.name] if self.own is None else outside_function(self.own, bool(self.options))
+
+    @property
+    def role(self) -> Role:
+        return self.function.role
 
     @property
     def frozen(self) -> bool:
@@ -68,7 +111,9 @@ class Call:
         args = [arg.evaluate(table) for arg in self.args]
         options = {name: option.evaluate(table) for name, option in self.options.items()}
         if self.role is Role.OPERATOR:
-            self._refuse_outside_vectors(args)
+            self._refuse_outside_vectors([*args, *options.values()])
+        elif self.role is not Role.FOREIGN:
+            self._refuse_columns_as_options()
         result = self.apply(args, options)
         if self.role is Role.STATISTIC or (self.role is Role.FOREIGN and _is_summary(result, len(table))):
             return self.memory.recall(_STATISTIC, lambda: result, _STATISTIC_REMEDY)
@@ -76,16 +121,23 @@ class Call:
 
     def apply(self, args: list[Any], options: dict[str, Any]) -> Any:
         if self.role is Role.TRANSFORM:
-            return self.function(self.memory, *args, **options)
+            return self.function.implementation(self.memory, *args, **options)
         if self.role is Role.FOREIGN:
             args = [_for_foreign(node, arg) for node, arg in zip(self.args, args, strict=True)]
             options = {name: _for_foreign(self.options[name], option) for name, option in options.items()}
-        return self.function(*args, **options)
+        return self.function.implementation(*args, **options)
 
     def _refuse_outside_vectors(self, args: list[Any]) -> None:
-        fixed = [arg for node, arg in zip(self.args, args, strict=True) if not _reads_rows(node)]
+        nodes = [*self.args, *self.options.values()]
+        fixed = [arg for node, arg in zip(nodes, args, strict=True) if not _reads_rows(node)]
         if len(fixed) < len(args) and any(isinstance(arg, _ARRAYS) and len(arg) > 1 for arg in fixed):
             raise DataError("It uses a vector from outside the data. Add that to the data as a column.")
+
+    def _refuse_columns_as_options(self) -> None:
+        """R would take the whole column, or its first value, so a row's result would depend on the others."""
+        options = [*self.options.values(), *([] if self.role is Role.STATISTIC else self.args[1:])]
+        if any(map(_reads_rows, options)):
+            raise DataError(f"Only the first argument of {self.name} can be a column. Write out the other values.")
 
 
 Node = Constant | Column | Call
@@ -124,9 +176,12 @@ def _for_foreign(node: Node, value: Any) -> Any:
 
 @dataclass
 class Expression:
+    """One variable of a formula, such as `log(x)`: a tree of calls over columns and constants."""
+
     label: str
     root: Node
     handles_missing: bool = False  # it tests for or fills in missing values
+    logical: bool = False  # it gave truth values at fit, which terms code as R codes a factor
 
     @property
     def columns(self) -> list[str]:
@@ -138,7 +193,7 @@ class Expression:
 
     def evaluate(self, table: Table, convert: Callable[[Any], Any] = as_value) -> Any:
         if isinstance(self.root, Column):
-            return convert(self.root.evaluate(table))
+            return convert(self.root.read(table))
         try:
             with np.errstate(all="ignore"):
                 raw = self.root.evaluate(table)
@@ -156,6 +211,7 @@ class Expression:
     def learn(self, table: Table) -> Any:
         """The first evaluation, which also checks that foreign code treats each row by itself."""
         value = self.evaluate(table)
+        self.logical = isinstance(value, BooleanArray)
         if self._is_foreign() and len(table) > 1:
             batch = as_objects(value)
             for row in _probe_rows(value):
@@ -164,6 +220,8 @@ class Expression:
                         f"{self.label} gives a row a value that depends on the other rows, so new data could "
                         "not be treated alike. Compute it as a column first, or use scale(), cut() or poly()."
                     )
+        for memory in self.memories:
+            memory.fitted = True
         return value
 
     def _agrees_alone(self, row: Table, expected: np.ndarray) -> bool:

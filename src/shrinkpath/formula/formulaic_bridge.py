@@ -1,41 +1,69 @@
-"""Everything that is asked of formulaic: tokens, term algebra, rank scoping, contrasts and bases.
+"""formulaic's parser, term algebra and spline bases, through its public interface.
 
 Variables cross this boundary as integers, so no column name or level is ever read as formula text.
 """
 
 import functools
-import itertools
 import math
+import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from formulaic.errors import FormulaicError
-from formulaic.materializers.base import FormulaMaterializer
-from formulaic.materializers.types import EvaluatedFactor, FactorValues
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import ASTNode, Factor, OrderedSet, Term, Token
+from formulaic.parser.types import ASTNode, Factor, FormulaParser, Operator, OperatorResolver, OrderedSet, Term, Token
 from formulaic.transforms import TRANSFORMS
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from shrinkpath.errors import DataError
-from shrinkpath.formula.limits import MAX_BASIS, MAX_CROSSED_FACTORS, MAX_PRODUCTS, check_limit
+from shrinkpath.formula.limits import MAX_CROSSED_VARIABLES, MAX_PRODUCTS, check_limit
 from shrinkpath.formula.syntax import QUOTED
 
-CONTRAST_NAMES = {name: TRANSFORMS[name] for name in ("contr", "Treatment", "Sum", "Helmert", "Poly", "Diff")}
+_BINARY = {found.symbol: found for found in DefaultOperatorResolver().operators if found.arity == 2}
+_POWERS = ("^", "**")
+_UNARY_MINUS = "!"  # formulaic tells operators apart by their symbols
+_SUMS = ("+", "-", _UNARY_MINUS)
+_UNARY_SIGN = re.compile(r"(^|[-+*/:^(%])\s*((?:[-+]\s*)+)")
 
-_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
-(_INTERACT,) = _PARSER.operator_resolver.operator_table[":"]
-_ONE = "1"
+
+def _within(terms: Collection[Term], parents: Collection[Term]) -> Collection[Term]:
+    """`a %in% b` is `a:b` alone. formulaic's own would add `b`."""
+    parent = functools.reduce(operator.mul, parents)
+    return OrderedSet(parent * term for term in terms)
+
+
+class _ROperators(OperatorResolver):
+    """formulaic's operators with R's precedence, in which signs bind tighter than `:`, and `%in%` than `*`."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        above_colon = (_BINARY[":"].precedence + _BINARY["^"].precedence) / 2
+        below_colon = (_BINARY["*"].precedence + _BINARY[":"].precedence) / 2
+        return [
+            *(_BINARY[symbol] for symbol in ("+", "-", "*", "/", ":", *_POWERS)),
+            Operator(_UNARY_MINUS, arity=1, precedence=above_colon, associativity="right", fixity="prefix"),
+            Operator("in", arity=2, precedence=below_colon, associativity="left", to_terms=_within),
+            Operator(".", arity=0, precedence=math.inf, fixity="postfix"),
+        ]
+
+    def resolve(self, token: Token) -> Generator[tuple[Token, Iterable[Operator]], None, None]:
+        # Adjacent operators, as in `x + -1`, arrive as one token.
+        for symbol in re.findall(r"in|\*\*|.", token.token):
+            yield from super().resolve(Token(symbol, kind=Token.Kind.OPERATOR))
+
+
+_PARSER = FormulaParser(operator_resolver=_ROperators())
 
 
 @dataclass
 class Expansion:
+    """The terms of a formula, as tuples of variables."""
+
     terms: list[tuple[int, ...]] = field(default_factory=list)  # main effects first, as R orders them
-    intercept: bool = False
+    order: list[int] = field(default_factory=list)  # the variables as they are written, with `.` spelt out
     idle_powers: list[tuple[int, int]] = field(default_factory=list)  # (variable, k) for each x^k, which is x
 
 
@@ -55,6 +83,26 @@ def _tokens(text: str) -> list[Token]:
     return tokens
 
 
+def _variable(stand_in: str) -> int:
+    return int(stand_in.removeprefix("v"))
+
+
+def _leaves(tree: Any) -> Iterator[tuple[Any, bool, bool]]:
+    """Each name, number and `.` from left to right, whether it is subtracted, and whether it is crossed."""
+    pending = [(tree, False, False)]
+    while pending:
+        node, subtracted, crossed = pending.pop()
+        if isinstance(node, Token) or node.operator.symbol == ".":
+            yield node, subtracted, crossed
+            continue
+        symbol = node.operator.symbol
+        crossed = crossed or symbol not in _SUMS
+        *left, right = node.args
+        if symbol not in _POWERS:
+            pending.append((right, not subtracted if symbol in ("-", _UNARY_MINUS) else subtracted, crossed))
+        pending.extend((arg, subtracted, crossed) for arg in left)
+
+
 class RightSide:
     """The right side of a formula. `identify(text, is_code)` numbers each name or call in it."""
 
@@ -62,9 +110,28 @@ class RightSide:
         self._text = text
         try:
             tokens = _tokens(text)
-            self._tree = _PARSER.get_ast(" ".join(self._stand_in(token, identify) for token in tokens))
+            text = " ".join(self._stand_in(token, identify) for token in tokens)
+            self._tree = _PARSER.get_ast(_UNARY_SIGN.sub(lambda x: x[1] + _UNARY_MINUS * x[2].count("-"), text))
         except (FormulaicError, IndexError, AttributeError) as error:
             raise self._unreadable(str(error).splitlines()[0]) from error
+        if self._tree is None:
+            raise self._unreadable("It has no terms.")
+        self.intercept = True
+        self.dot_is_summed = True  # `.` is only added or removed, so its columns can travel in blocks
+        self.subtracted: set[int] = set()
+        for leaf, subtracted, crossed in _leaves(self._tree):
+            if isinstance(leaf, ASTNode):
+                self.dot_is_summed = self.dot_is_summed and not crossed
+            elif leaf.kind is Token.Kind.VALUE:
+                self._set_intercept(leaf.token, subtracted)
+            elif subtracted:
+                self.subtracted.add(_variable(leaf.token))
+
+    def _set_intercept(self, number: str, subtracted: bool) -> None:
+        """As in R, the last 0 or 1 decides, whatever brackets it is in."""
+        if number not in ("0", "1"):
+            raise self._unreadable(f"{number} is not a term. A column of that name goes in `backticks`.")
+        self.intercept = number == ("0" if subtracted else "1")
 
     def _unreadable(self, reason: str) -> DataError:
         if reason.startswith("Missing operator"):
@@ -83,36 +150,21 @@ class RightSide:
             )
         return token.token
 
-    def dot_is_summed(self) -> bool:
-        """Whether `.` is only ever added or removed, so that its columns can travel in blocks."""
-        pending: list[tuple[Any, bool]] = [(self._tree, True)]
-        while pending:
-            node, summed = pending.pop()
-            if isinstance(node, ASTNode):
-                if node.operator.symbol == "." and not summed:
-                    return False
-                pending.extend((arg, summed and node.operator.symbol in "+-") for arg in node.args)
-        return True
-
     def expand(self, dot: Callable[[], Sequence[int]]) -> Expansion:
+        """`dot()` gives the variables that `.` stands for."""
         expansion = Expansion()
-        for term in sorted(self._terms(self._tree, dot, expansion), key=lambda term: term.degree):
-            variables = tuple(int(factor.expr[1:]) for factor in term.factors if factor.expr != _ONE)
-            if variables:
-                expansion.terms.append(variables)
-            else:
-                expansion.intercept = True
-        expansion.terms = list({frozenset(term): term for term in expansion.terms}.values())
+        terms = self._terms(self._tree, dot, expansion)
+        expansion.terms = sorted((tuple(_variable(x.expr) for x in term.factors) for term in terms), key=len)
         return expansion
 
     def _terms(self, node: Any, dot: Callable[[], Sequence[int]], notes: Expansion) -> Collection[Term]:
         # formulaic's own walk is quadratic in the length of a sum and cannot be stopped at a size.
         summands = []
-        while isinstance(node, ASTNode) and node.operator.symbol in "+-" and node.operator.arity == 2:
-            left, right = node.args
+        while isinstance(node, ASTNode) and node.operator.symbol in _SUMS:
+            *left, right = node.args
             summands.append((node.operator.symbol, right))
-            node = left
-        terms = dict.fromkeys(self._product(node, dot, notes))
+            node = left[0] if left else None
+        terms = {} if node is None else dict.fromkeys(self._product(node, dot, notes))
         for sign, summand in reversed(summands):
             for term in self._terms(summand, dot, notes):
                 if sign == "+":
@@ -122,76 +174,42 @@ class RightSide:
         return OrderedSet(terms)
 
     def _product(self, node: Any, dot: Callable[[], Sequence[int]], notes: Expansion) -> Collection[Term]:
-        if isinstance(node, Token):
-            if node.kind is Token.Kind.VALUE and node.token != _ONE:
-                raise self._unreadable(f"{node.token} is not a term. A column of that name goes in `backticks`.")
-            return node.to_terms()
-        if node.operator.symbol == ".":
-            return [Term([Factor(f"v{variable}")]) for variable in dot()]
-        if node.operator.symbol not in ("^", "**"):
-            return self._apply(node.operator, [self._terms(arg, dot, notes) for arg in node.args])
-        base, exponent = self._terms(node.args[0], dot, notes), node.args[1]
-        if not (isinstance(exponent, Token) and exponent.token.isdecimal()):
+        if isinstance(node, Token) and node.kind is Token.Kind.VALUE:
+            return OrderedSet()
+        if isinstance(node, Token) or node.operator.symbol == ".":
+            variables = [_variable(node.token)] if isinstance(node, Token) else dot()
+            notes.order.extend(variables)
+            return [Term([Factor(f"v{variable}")]) for variable in variables]
+        left, right = node.args
+        if node.operator.symbol not in _POWERS:
+            return self._cross(node.operator, self._terms(left, dot, notes), self._terms(right, dot, notes))
+        if not (isinstance(right, Token) and right.token.isdecimal() and int(right.token) > 0):
             raise self._unreadable("A power of terms must be a positive integer. Put arithmetic inside I().")
-        if isinstance(node.args[0], Token) and node.args[0].kind is Token.Kind.NAME:
-            notes.idle_powers.append((int(node.args[0].token[1:]), int(exponent.token)))
-        copies = itertools.repeat(base, min(int(exponent.token), len(base)) - 1)
-        return functools.reduce(lambda left, right: self._apply(_INTERACT, [left, right]), copies, base)
+        if isinstance(left, Token) and left.kind is Token.Kind.NAME:
+            notes.idle_powers.append((_variable(left.token), int(right.token)))
+        return self._power(self._terms(left, dot, notes), int(right.token))
 
-    def _apply(self, operator: Any, operands: list[Collection[Term]]) -> Collection[Term]:
-        products = math.prod(len(operand) for operand in operands)
-        check_limit(products, MAX_PRODUCTS, "products of terms", "The formula", "Cross fewer columns.")
-        try:
-            return operator.to_terms(*operands)
-        except TypeError as error:
-            raise self._unreadable(f"{operator.symbol!r} has no terms on one side.") from error
+    def _power(self, base: Collection[Term], exponent: int) -> Collection[Term]:
+        terms = dict.fromkeys(base)
+        newest = base
+        for _ in range(exponent - 1):
+            if not newest:
+                break
+            newest = [term for term in self._cross(_BINARY[":"], base, newest) if term not in terms]
+            terms.update(dict.fromkeys(newest))
+        return OrderedSet(terms)
 
-
-def scope_terms(
-    terms: Sequence[tuple[int, ...]], factors: Collection[int], intercept: bool
-) -> Iterator[list[list[tuple[int, bool]]]]:
-    """For each term, the products of (variable, whether it drops a level) that keep the rank full."""
-
-    @functools.cache
-    def evaluated(variable: int) -> EvaluatedFactor:
-        kind = "categorical" if variable in factors else "numerical"
-        values: Any = FactorValues(0, kind=kind, spans_intercept=variable in factors)
-        return EvaluatedFactor(Factor(str(variable)), values)
-
-    span_of = FormulaMaterializer._get_scoped_terms_spanned_by_evaled_factors
-    spanned = set(span_of([])) if intercept else set()
-    margins = {frozenset(term).difference(factors) for term in terms if any(v in factors for v in term)}
-    for term in terms:
-        crossed = sum(variable in factors for variable in term)
-        check_limit(crossed, MAX_CROSSED_FACTORS, "crossed factors", "One term", "Cross fewer factors.")
-        if not crossed and frozenset(term) not in margins:
-            yield [[(variable, False) for variable in term]]
-            continue
-        span = span_of(map(evaluated, term)) - spanned
-        spanned.update(span)
-        yield [
-            [(int(part.factor.expr), part.reduced) for part in scoped.factors]
-            for scoped in FormulaMaterializer._simplify_scoped_terms(span)
-        ]
+    def _cross(self, crossing: Any, left: Collection[Term], right: Collection[Term]) -> Collection[Term]:
+        if not left or not right:
+            symbol = "%in%" if crossing.symbol == "in" else crossing.symbol
+            raise self._unreadable(f"{symbol!r} has no terms on one side: 0, 1 and -x are not terms.")
+        check_limit(len(left) * len(right), MAX_PRODUCTS, "products of terms", "The formula", "Cross fewer columns.")
+        terms = crossing.to_terms(OrderedSet(left), OrderedSet(right))
+        remedy = "For all interactions of up to three columns, write (a + b + c + d)^3."
+        check_limit(max(len(term.factors) for term in terms), MAX_CROSSED_VARIABLES, "variables", "One term", remedy)
+        return terms
 
 
-def reduced_coding(contrasts: Any, levels: list[Any]) -> tuple[list[str], int | np.ndarray]:
-    """The suffixes of a factor's columns, and either its baseline's position or its coding matrix."""
-    if contrasts is None:
-        contrasts = TreatmentContrasts()
-    elif isinstance(contrasts, type):
-        contrasts = contrasts()
-    elif not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)
-    pattern = contrasts.get_factor_format(levels, reduced_rank=True)
-    suffixes = [pattern.format(name="", field=name) for name in contrasts.get_coding_column_names(levels)]
-    if isinstance(contrasts, TreatmentContrasts):
-        return suffixes, levels.index(contrasts.get_drop_field(levels, reduced_rank=False))
-    check_limit(len(levels), MAX_BASIS, "levels", "A dense contrast", "Use treatment contrasts.")
-    return suffixes, contrasts.get_coding_matrix(levels).to_numpy(dtype=np.float64)
-
-
-def basis(name: str, x: np.ndarray, state: dict[str, Any], **options: Any) -> np.ndarray:
-    """formulaic's `poly`, `bs`, `cr` or `cc` of finite values. An empty `state` is filled in."""
-    values = TRANSFORMS[name](x, _state=state, **options).__wrapped__
-    return np.column_stack(list(values.values())) if isinstance(values, dict) else values
+def spline_basis(name: str, x: np.ndarray, **options: Any) -> np.ndarray:
+    """formulaic's `bs`, `cr` or `cc` of finite values. The options give every knot, so nothing is learnt."""
+    return np.column_stack(list(TRANSFORMS[name](x, **options).values()))

@@ -1,9 +1,8 @@
-"""R's operators and functions that work row by row, and those that sum up a column."""
+"""R's operators, and its functions of numbers that work row by row."""
 
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,27 @@ import pandas as pd
 import scipy  # loads its slow `special` module only on first use
 from pandas.arrays import BooleanArray
 
-from shrinkpath.errors import DataError, some
+from shrinkpath.errors import DataError
+from shrinkpath.formula.dates import TIMES, dates_beside, time_arithmetic
 from shrinkpath.formula.limits import MAX_BASIS, check_limit
 from shrinkpath.formula.values import (
     Basis,
-    Labels,
-    LevelIndex,
+    Kind,
     as_labels,
     as_numbers,
     as_objects,
+    as_text,
     as_value,
     blanked,
     is_missing,
+    kind_of,
     plain_levels,
+    text_of,
 )
+
+_WORDS = (Kind.TEXT, Kind.FACTOR)
+_DIGITS_OF_A_FLOAT = 15
+_SLACK_OF_A_SEQUENCE = 1e-10  # in steps, so that seq(0, 0.3, 0.1) reaches its end
 
 
 def _truth(holds: Any, missing: Any) -> Any:
@@ -33,25 +39,62 @@ def _truth(holds: Any, missing: Any) -> Any:
     return BooleanArray(np.asarray(holds, dtype=bool), np.broadcast_to(missing, holds.shape).copy())
 
 
+def arithmetic(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Beside a plain number, a date or a duration is a number of days."""
+    kinds = kind_of(left), kind_of(right)
+    if all(kind in TIMES for kind in kinds) and operation not in (operator.mul, operator.pow):
+        return time_arithmetic(operation, left, right)
+    return operation(as_numbers(left), as_numbers(right))
+
+
 def compare(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """A comparison that is missing where either side is."""
-    a, b = as_value(left), as_value(right)
-    if relation not in (operator.eq, operator.ne) or not any(isinstance(v, Labels | str) for v in (a, b)):
-        a, b = as_numbers(left), as_numbers(right)
-        return _truth(relation(a, b), np.isnan(a) | np.isnan(b))
-    if pd.api.types.is_scalar(a):
-        left, right, a, b = right, left, b, a
-    same = _is_among(left, right) if pd.api.types.is_scalar(b) else as_objects(a) == as_objects(b)
-    return _truth(relation(same, True), is_missing(a) | is_missing(b))
+    kinds = kind_of(left), kind_of(right)
+    if kinds[0] is Kind.DATE and kinds[1] in _WORDS:
+        right = dates_beside(right, left)
+    elif kinds[1] is Kind.DATE and kinds[0] in _WORDS:
+        left = dates_beside(left, right)
+    elif any(kind in _WORDS for kind in kinds):
+        return _compare_text(relation, left, right)
+    a, b = as_numbers(left), as_numbers(right)
+    return _truth(relation(a, b), np.isnan(a) | np.isnan(b))
 
 
-def _is_among(x: Any, choices: Any) -> np.ndarray:
-    labels, index = as_labels(x), LevelIndex(plain_levels(choices))
-    return labels.spread((index.find(level) >= 0 for level in labels.levels), False, bool)
+def _compare_text(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if relation not in (operator.eq, operator.ne):
+        raise DataError(
+            "Text and factors can be compared with == and != only. "
+            'List the levels, as in g %in% c("a", "b"), or read text as numbers with as.numeric().'
+        )
+    if np.isscalar(left):
+        left, right = right, left
+    if isinstance(right, str):
+        _refuse_words_beside_numbers(left, [right])
+    a, b = as_text(left), as_text(right)
+    same = is_in(a, b) if isinstance(b, str) and not isinstance(a, str) else as_objects(a) == as_objects(b)
+    return _truth(relation(np.asarray(same, dtype=bool), True), is_missing(a) | is_missing(b))
+
+
+def _refuse_words_beside_numbers(x: Any, choices: list[Any]) -> None:
+    """Such a test is never true. In R it may be, if the numbers are dates, as `day + 1` is."""
+    if kind_of(x) in (Kind.NUMBER, Kind.DURATION):
+        for choice in choices:
+            if isinstance(choice, str) and np.isnan(pd.to_numeric(choice, errors="coerce")):
+                raise DataError(f"It compares numbers with the text {choice!r}. For a date, write as.Date({choice!r}).")
 
 
 def is_in(x: Any, choices: Any) -> Any:
-    return _truth(_is_among(x, choices), is_missing(as_value(x)))
+    """Never missing, as in R: a missing value is among the choices only if NA is."""
+    listed = plain_levels(choices)
+    present = [choice for choice in listed if not pd.isna(choice)]
+    _refuse_words_beside_numbers(x, present if kind_of(choices) is Kind.TEXT else [])
+    if kind_of(x) in _WORDS or kind_of(choices) in _WORDS:
+        labels, wanted = as_labels([x] if isinstance(x, str) else x), set(map(text_of, present))
+        found = labels.spread((text_of(level) in wanted for level in labels.levels), len(present) < len(listed), bool)
+        return _truth(found[0] if isinstance(x, str) else found, False)
+    numbers = as_numbers(x)
+    found = np.isin(numbers, as_numbers(list(choices) if isinstance(choices, set | range) else choices))
+    return _truth(np.where(np.isnan(numbers), len(present) < len(listed), found), False)
 
 
 def all_of(*conditions: Any) -> Any:
@@ -68,26 +111,56 @@ def any_of(*conditions: Any) -> Any:
     return negate(all_of(*map(negate, conditions)))
 
 
+def xor(x: Any, y: Any) -> Any:
+    return compare(operator.ne, negate(x), negate(y))
+
+
+def where(test: Any, yes: Any, no: Any) -> Any:
+    """Text if either choice is text, and a truth value if both are."""
+    kinds = {kind_of(yes), kind_of(no)} - {Kind.UNKNOWN}
+    test = as_numbers(test)
+    if kinds.intersection(_WORDS):
+        yes, no = (np.asarray(as_objects(as_text(choice)), dtype=object) for choice in (yes, no))
+        chosen = np.where(test != 0, yes, no)
+        return blanked(as_labels(chosen), np.isnan(test)) if chosen.ndim else chosen.item()
+    numbers = np.where(np.isnan(test), np.nan, np.where(test != 0, as_numbers(yes), as_numbers(no)))[()]
+    return _truth(numbers != 0, np.isnan(numbers)) if kinds == {Kind.LOGICAL} else numbers
+
+
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
-    test, yes, no = as_numbers(test), as_objects(as_value(yes)), as_objects(as_value(no))
-    if any(np.asarray(choice).dtype.kind != "f" for choice in (yes, no)):
-        yes, no = np.asarray(yes, dtype=object), np.asarray(no, dtype=object)
-    return blanked(as_value(np.where(test != 0, yes, no)), np.isnan(test))
+    if Kind.FACTOR in (kind_of(yes), kind_of(no)):
+        raise DataError("R's ifelse() would give a factor's codes. For its labels, put it in as.character().")
+    if np.ndim(as_numbers(test)) == 0 and not all(map(np.isscalar, (yes, no))):
+        raise DataError("With a test that is one value, R's ifelse() gives one value. Write `a if test else b`.")
+    return where(test, yes, no)
 
 
 def log(x: Any, base: Any = None) -> Any:
-    return np.log(as_numbers(x)) if base is None else np.log(as_numbers(x)) / np.log(as_numbers(base))
+    x = as_numbers(x)
+    if base is None:
+        return np.log(x)
+    base = as_numbers(base)
+    # A ratio of logarithms falls just short of 3 at 1000, which floor() would show.
+    return np.select([base == 10, base == 2], [np.log10(x), np.log2(x)], np.log(x) / np.log(base))[()]
 
 
 def exp10(x: Any) -> Any:
     return 10.0 ** as_numbers(x)
 
 
-def round_to(x: Any, digits: int = 0) -> Any:
-    return np.round(as_numbers(x), int(digits))
+def round_to(x: Any, digits: Any = 0) -> Any:
+    """R's rule: the nearer of the two candidates as they are stored, and the even one only if they tie."""
+    x, digits = as_numbers(x), np.floor(as_numbers(digits) + 0.5)
+    size, power = abs(x), 10.0**digits
+    steps = np.floor(size * power)
+    down, up = steps / power, np.ceil(size * power) / power
+    goes_down = (size - down < up - size) | ((size - down == up - size) & (steps % 2 == 0))
+    rounded = np.copysign(np.where(goes_down, down, up), x)
+    return np.where(size * power >= 10.0**_DIGITS_OF_A_FLOAT, x, rounded)[()]
 
 
-def _extreme(both: np.ufunc, either: np.ufunc, *args: Any, na_rm: bool = False) -> Any:
+def extreme(both: np.ufunc, either: np.ufunc, /, *args: Any, na_rm: bool = False) -> Any:
+    """pmin() or pmax(), from the ufunc that needs both values and the one that takes either."""
     return functools.reduce(either if na_rm else both, map(as_numbers, args))
 
 
@@ -99,99 +172,46 @@ def is_na(x: Any) -> Any:
     return _truth(is_missing(as_value(x)), False)
 
 
-def as_numeric(x: Any) -> Any:
-    """Text is read as numbers. A factor's codes, which R gives, would depend on the levels at hand."""
-    value = as_value(x)
-    if not isinstance(value, Labels):
-        return as_numbers(value)
-    numbers = pd.to_numeric(pd.Series(value.levels, dtype=object), errors="coerce")
-    return value.spread(numbers, np.nan, np.float64)
-
-
-def as_integer(x: Any) -> Any:
-    return np.trunc(as_numeric(x))
-
-
-def as_date(x: Any, format: str = "ISO8601") -> Any:
-    return as_value(pd.to_datetime(x, format=format))
-
-
-def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Labels:
-    """`ordered` changes nothing: ordered factors get treatment coding too."""
-    found = replace(as_labels(x), declared=True)
-    if levels is None:
-        if labels is not None:
-            raise DataError("factor() needs levels= beside labels=, so that new data is labelled alike.")
-        return found
-    levels = plain_levels(levels)
-    names = levels if labels is None else plain_levels(labels)
-    if len(names) != len(levels):
-        raise DataError(f"factor() has {len(levels)} levels but {len(names)} labels: {some(names)}.")
-    distinct = {name: code for code, name in enumerate(dict.fromkeys(names))}
-    places = map(LevelIndex(levels).find, found.levels)
-    codes = found.spread((distinct[names[place]] if place >= 0 else -1 for place in places), -1, np.int32)
-    return Labels(codes, list(distinct), own_order=True, declared=True)
-
-
-def relevel(x: Any, ref: Any) -> Labels:
-    return replace(factor(x), reference=plain_levels(ref)[0])
-
-
-def with_contrasts(x: Any, contrasts: Any = None, levels: Any = None) -> Labels:
-    return replace(factor(x, levels), contrasts=contrasts)
-
-
 def combine(*items: Any) -> np.ndarray:
-    parts = [np.atleast_1d(item) for item in items]
-    return np.concatenate(parts) if parts else np.empty(0)
+    """R's c(). One piece of text makes all of it text."""
+    values = [value for item in items if item is not None for value in ([item] if np.ndim(item) == 0 else item)]
+    if any(isinstance(value, str) for value in values):
+        return np.array([None if pd.isna(value) else text_of(value) for value in plain_levels(values)], dtype=object)
+    return np.array(values)
 
 
-def seq(start: float, to: float, by: float | None = None, length_out: int | None = None) -> np.ndarray:
+def seq(from_: Any = None, to: Any = None, by: Any = None, length_out: Any = None) -> np.ndarray:
+    if not all(x is None or (np.ndim(x) == 0 and kind_of(x) is Kind.NUMBER) for x in (from_, to, by, length_out)):
+        raise DataError("seq() takes single numbers.")
     if length_out is None:
-        by = by or (1 if to >= start else -1)
-        length_out = int((to - start) / by + 1e-10) + 1
-        to = start + by * (length_out - 1)
+        if to is None and by is None and from_ is not None:
+            return _by_steps(1, from_, None)
+        return _by_steps(1 if from_ is None else from_, 1 if to is None else to, by)
     check_limit(length_out, MAX_BASIS, "values", "A sequence", "Take a longer step.")
-    return np.linspace(start, to, int(length_out))
+    steps = np.arange(np.ceil(length_out))
+    if from_ is not None and to is not None:
+        if by is not None:
+            raise DataError("seq() takes by= or length.out= beside its ends, not both.")
+        return np.linspace(from_, to, len(steps))
+    by = 1 if by is None else by
+    return (1 if from_ is None else from_) + steps * by if to is None else to - steps[::-1] * by
+
+
+def _by_steps(start: float, end: float, by: float | None) -> np.ndarray:
+    if by is None:
+        by = 1 if end >= start else -1
+    if by == 0 or (end - start) / by < 0:
+        raise DataError(f"Steps of {by:g} do not lead from {start:g} to {end:g}.")
+    count = int((end - start) / by + _SLACK_OF_A_SEQUENCE) + 1
+    check_limit(count, MAX_BASIS, "values", "A sequence", "Take a longer step.")
+    return np.clip(start + np.arange(count, dtype=np.float64) * by, min(start, end), max(start, end))
 
 
 def cbind(*columns: Any) -> Basis:
     return Basis.numbered(np.column_stack([as_numbers(column) for column in columns]))
 
 
-def _statistic(function: Callable[..., Any], x: Any, *args: Any, na_rm: bool = True, **options: Any) -> Any:
-    """Missing values are always left out, since they would otherwise cost every row."""
-    numbers = as_numbers(x)
-    return function(numbers[~np.isnan(numbers)], *args, **options)
-
-
-def _quantile(x: np.ndarray, probs: Any = (0, 0.25, 0.5, 0.75, 1)) -> Any:
-    return np.quantile(x, probs)
-
-
-def _mean(x: np.ndarray) -> Any:
-    return np.mean(x)
-
-
-def _overall(function: Callable[..., Any], x: np.ndarray, *others: Any) -> Any:
-    return function(np.concatenate([x, *(np.atleast_1d(as_numbers(other)) for other in others)]))
-
-
-_UFUNC_NAMES = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
-_UFUNCS = {name: getattr(np, name) for name in _UFUNC_NAMES.split()} | {
-    "ceiling": np.ceil,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "asinh": np.arcsinh,
-}
-
-
-def by_row(ufunc: np.ufunc) -> Callable[..., Any]:
-    return functools.partial(_call_ufunc, ufunc)
-
-
-def _call_ufunc(ufunc: np.ufunc, *args: Any) -> Any:
+def call_ufunc(ufunc: np.ufunc, /, *args: Any) -> Any:
     if len(args) != ufunc.nin:  # NumPy would take one more as the place to write to
         raise DataError(f"{ufunc.__name__}() takes {ufunc.nin} argument(s), not {len(args)}.")
     numbers = [as_numbers(arg) for arg in args]
@@ -201,46 +221,13 @@ def _call_ufunc(ufunc: np.ufunc, *args: Any) -> Any:
     return _truth(result, False if ufunc in (np.isnan, np.isfinite) else np.isnan(sum(numbers)))
 
 
-def _call_special(name: str, *args: Any) -> Any:
-    return _call_ufunc(getattr(scipy.special, name), *args)
+def of_one_number(ufunc: np.ufunc, /, x: Any) -> Any:
+    return ufunc(as_numbers(x))
 
 
-ROW_FUNCTIONS: dict[str, Callable[..., Any]] = {name: by_row(ufunc) for name, ufunc in _UFUNCS.items()} | {
-    "plogis": functools.partial(_call_special, "expit"),
-    "qlogis": functools.partial(_call_special, "logit"),
-    "I": identity,
-    "log": log,
-    "exp10": exp10,
-    "round": round_to,
-    "ifelse": ifelse,
-    "np.where": ifelse,
-    "pmin": functools.partial(_extreme, np.minimum, np.fmin),
-    "pmax": functools.partial(_extreme, np.maximum, np.fmax),
-    "is.na": is_na,
-    "as.numeric": as_numeric,
-    "as.integer": as_integer,
-    "as.Date": as_date,
-    "as.character": factor,
-    "factor": factor,
-    "as.factor": factor,
-    "ordered": factor,
-    "relevel": relevel,
-    "C": with_contrasts,
-    "c": combine,
-    "seq": seq,
-    "cbind": cbind,
-}
+def plogis(q: Any) -> Any:
+    return scipy.special.expit(as_numbers(q))
 
-STATISTICS: dict[str, Callable[..., Any]] = {
-    name: functools.partial(_statistic, function)
-    for name, function in dict[str, Callable[..., Any]](
-        mean=_mean,
-        median=np.median,
-        sd=functools.partial(np.std, ddof=1),
-        var=functools.partial(np.var, ddof=1),
-        min=functools.partial(_overall, np.min),
-        max=functools.partial(_overall, np.max),
-        sum=functools.partial(_overall, np.sum),
-        quantile=_quantile,
-    ).items()
-}
+
+def qlogis(p: Any) -> Any:
+    return scipy.special.logit(as_numbers(p))

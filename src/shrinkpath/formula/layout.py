@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from shrinkpath.errors import DataError, some
+from shrinkpath.formula.contrasts import reduced_coding
 from shrinkpath.formula.expressions import Column, Expression
-from shrinkpath.formula.formulaic_bridge import reduced_coding, scope_terms
 from shrinkpath.formula.limits import MAX_COLUMNS, check_limit
 from shrinkpath.formula.plan import Plan, Run
+from shrinkpath.formula.scoping import Scope, r_scopes, without_redundancy
 from shrinkpath.formula.values import Labels, LevelIndex
 
 
@@ -21,10 +22,10 @@ class Levels:
     """The levels of a factor at fit, and its coding where one level is dropped."""
 
     def __init__(self, label: str, levels: list[Any], reference: Any = None, contrasts: Any = None) -> None:
-        if reference is not None:
-            first = LevelIndex(levels).find(reference)
+        for level in reference or ():
+            first = LevelIndex(levels).find(level)
             if first < 0:
-                raise DataError(f"{label} has no level {reference!r}. Its levels are {some(levels)}.")
+                raise DataError(f"{label} has no level {level!r}. Its levels are {some(levels)}.")
             levels = [levels[first], *levels[:first], *levels[first + 1 :]]
         self.levels = levels
         self._index = LevelIndex(levels)
@@ -39,13 +40,21 @@ class Levels:
 
 
 @dataclass(frozen=True)
+class BothTruthValues:
+    """The coding matrix of a logical that keeps both levels. It is indexed by numbers, which a logical stays."""
+
+    def __getitem__(self, truth: np.ndarray) -> np.ndarray:
+        return np.column_stack([1 - truth, truth])
+
+
+@dataclass(frozen=True)
 class Part:
     """One variable's share in a product. A factor has `column_of` or `matrix`; both end in a row for -1."""
 
     variable: int
     width: int
     column_of: np.ndarray | None = None  # level -> indicator column, or -1 for none
-    matrix: np.ndarray | None = None  # level -> row of contrasts
+    matrix: np.ndarray | BothTruthValues | None = None  # level -> row of contrasts
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,8 @@ class Product:
 
 @dataclass(frozen=True)
 class Layout:
+    """The design's columns in order, with the name and the term of each."""
+
     pieces: list[Product | Run]
     names: list[str]
     terms: list[str]
@@ -78,14 +89,19 @@ def lay_out(
     intercept: bool,
 ) -> Layout:
     """`fields` names the columns of each basis; with `full`, no factor drops a level."""
+    logicals = {variable for variable, x in plan.variables.items() if x.logical and variable not in factors}
     coded: dict[tuple[int, bool], tuple[Part, list[str]]] = {}
 
     def code(variable: int, reduced: bool) -> Part:
-        if (variable, reduced) not in coded:
+        if (variable, reduced) in coded:
+            return coded[variable, reduced][0]
+        if variable in logicals and not reduced:
+            coded[variable, reduced] = Part(variable, 2, matrix=BothTruthValues()), ["[False]", "[True]"]
+        else:
             coded[variable, reduced] = _code(variable, reduced, factors.get(variable), fields.get(variable))
         return coded[variable, reduced][0]
 
-    scopes = list(scope_terms(plan.terms, () if full else factors.keys(), intercept))
+    scopes = _scopes(plan, factors, logicals, full, intercept)
     products = [[Product(tuple(code(*part) for part in scope)) for scope in scoped] for scoped in scopes]
     width = len(plan.block) - len(plan.runs) + sum(x.width for group in products for x in group)
     check_limit(width, MAX_COLUMNS, "columns", "The formula", "Cross fewer factors, or merge rare levels.")
@@ -115,6 +131,17 @@ def lay_out(
         if clashes := _repeated(layout.names):
             raise DataError(f"Several design columns would be named {some(clashes)}. Rename columns or levels.")
     return layout
+
+
+def _scopes(
+    plan: Plan, factors: Mapping[int, Levels], logicals: set[int], full: bool, intercept: bool
+) -> list[list[Scope]]:
+    """For each term, the products that give its columns."""
+    scopes = list(r_scopes(plan.terms, logicals.union(factors), intercept, plan.order))
+    if full:
+        return [[tuple((variable, drops and variable in logicals) for variable, drops in scope)] for scope in scopes]
+    complete = {variable for variable, factor in factors.items() if len(factor.suffixes) == len(factor.levels) - 1}
+    return list(without_redundancy(scopes, logicals | complete, intercept))
 
 
 def _code(

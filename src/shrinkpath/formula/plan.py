@@ -9,10 +9,12 @@ import numpy as np
 
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula.compiler import Compiler
-from shrinkpath.formula.expressions import Column, Expression
+from shrinkpath.formula.contrasts import Contrast
+from shrinkpath.formula.expressions import Call, Column, Constant, Expression
 from shrinkpath.formula.formulaic_bridge import RightSide
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.syntax import split_formula
+from shrinkpath.formula.values import Kind, kind_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Run:
 
 @dataclass
 class Response:
+    """The left side of a formula."""
+
     label: str
     parts: dict[str, Expression]
     form: str = "single"  # or "cbind", "Surv"
@@ -36,11 +40,14 @@ class Response:
 
 @dataclass
 class Plan:
+    """What a formula asks for. Variables are numbered, and each is an expression or a run of columns."""
+
     formula: str
     intercept: bool = True
     response: Response | None = None
     terms: list[tuple[int, ...]] = field(default_factory=list)  # products of variables
     variables: dict[int, Expression] = field(default_factory=dict)
+    order: list[int] = field(default_factory=list)  # the variables as they are written
     runs: dict[int, Run] = field(default_factory=dict)
     block: list[str] = field(default_factory=list)
     offsets: list[Expression] = field(default_factory=list)
@@ -61,7 +68,23 @@ def read_formula(formula: str, table: Table, context: Mapping[str, Any], reserve
         raise DataError("The formula chains too many operations. Compute part of it as a column.") from None
 
 
+def _column_made_a_factor(expression: Expression) -> str | None:
+    """The x of factor(x), as.factor(x), C(x) or C(x, contr.sum), all of which span what x does."""
+    root = expression.root
+    if not isinstance(root, Call) or root.own or root.name not in ("factor", "as.factor", "C"):
+        return None
+    for option, node in root.options.items():
+        if option not in ("contr", "contrasts") or not isinstance(node, Constant):
+            return None
+        if not isinstance(node.value, str | Contrast) or getattr(node.value, "how_many", None):
+            return None
+    (argument,) = root.args
+    return argument.name if isinstance(argument, Column) else None
+
+
 class _Reader:
+    """Builds the plan of one formula."""
+
     def __init__(self, formula: str, table: Table, context: Mapping[str, Any]) -> None:
         self._table = table
         self._context = context
@@ -77,8 +100,11 @@ class _Reader:
         left, right = split_formula(plan.formula)
         plan.response = self._response(left) if left else None
         side = RightSide(right, self._identify)
-        expansion = side.expand(lambda: self._expand_dot(reserved, side.dot_is_summed()))
-        plan.intercept = expansion.intercept
+        expansion = side.expand(lambda: self._expand_dot(reserved, side))
+        plan.intercept = side.intercept
+        plan.order = expansion.order
+        if any(self._specials[variable][0] == "offset" for variable in side.subtracted.intersection(self._specials)):
+            raise DataError("offset() cannot be subtracted: R would add it all the same. Write + offset(-x).")
         for variable, power in expansion.idle_powers:
             if variable in self._variables and power > 1:
                 x = self._variables[variable].label
@@ -90,13 +116,22 @@ class _Reader:
                 continue
             used = {v: self._variables[v] for v in term if v in self._variables}
             if any(outcomes.intersection(expression.columns) for expression in used.values()):
-                label = ":".join(expression.label for expression in used.values())
-                plan.doubts.append(f"The term {label} was left out, because it uses the response.")
+                self._leave_out(":".join(expression.label for expression in used.values()))
             else:
                 plan.terms.append(term)
                 plan.variables.update(used)
         self._keep_used_runs()
         return plan
+
+    def _leave_out(self, label: str) -> None:
+        """R drops the response itself from the terms, and would fit any other term that is made of it."""
+        response = self._plan.response
+        if response is None or label != response.label:
+            raise DataError(
+                f"The term {label} uses the response, which is not known when predicting. "
+                "Remove it, or copy that column under another name if it is meant."
+            )
+        self._plan.doubts.append(f"The term {label} was left out, because it uses the response.")
 
     def _response(self, text: str) -> Response:
         if text in self._table.positions:
@@ -155,14 +190,17 @@ class _Reader:
         head, expressions = self._specials[term[0]]
         (self._plan.offsets if head == "offset" else self._plan.strata).extend(expressions)
 
-    def _expand_dot(self, reserved: Collection[str], in_runs: bool) -> list[int]:
+    def _expand_dot(self, reserved: Collection[str], side: RightSide) -> list[int]:
         if self._dot is not None:
             return self._dot
         table, plan = self._table, self._plan
         elsewhere = [*plan.expressions, *(x for _, special in self._specials.values() for x in special)]
         taken = {*map(str, reserved), *(name for expression in elsewhere for name in expression.columns)}
         named = {name for is_column, name in self._numbers if is_column}
-        apart = ~table.plain if in_runs else np.ones(len(table.names), dtype=bool)
+        apart = ~table.plain if side.dot_is_summed else np.ones(len(table.names), dtype=bool)
+        if not side.intercept:  # a logical may then need a column for each of its values
+            apart |= np.array([dtype.kind == "b" for dtype in table.frame.dtypes.tolist()], dtype=bool)
+        as_factors = self._declared_factors(named, side.subtracted)
         apart[[table.positions[name] for name in taken | named if name in table.positions]] = True
         self._dot, start = [], 0
         for stop in [*np.flatnonzero(apart).tolist(), len(table.names)]:
@@ -170,8 +208,8 @@ class _Reader:
                 self._dot.append(next(self._counter))
                 plan.runs[self._dot[-1]] = Run(start, stop)
             if stop < len(table.names) and (name := table.names[stop]) not in taken:
-                self._dot.append(self._identify(name, False))
-                if name not in named:
+                self._dot.append(as_factors[name] if name in as_factors else self._identify(name, False))
+                if name not in named and name not in as_factors:
                     plan.unnamed.add(self._dot[-1])
             start = stop + 1
         if saved_index := sorted({"Unnamed: 0", ""}.intersection(table.positions) - taken - named):
@@ -180,6 +218,20 @@ class _Reader:
                 "Drop it, or read the file with index_col=0."
             )
         return self._dot
+
+    def _declared_factors(self, named: Collection[str], subtracted: Collection[int]) -> dict[str, int]:
+        """Text columns that the formula writes as factor(x), with that variable, which `.` then takes for x.
+
+        R would give both, whose columns are copies of each other.
+        """
+        found: dict[str, int] = {}
+        for variable, expression in self._variables.items():
+            name = _column_made_a_factor(expression)
+            if name is None or name in named or variable in subtracted:
+                continue
+            if kind_of(self._table.column(name)) in (Kind.TEXT, Kind.FACTOR, Kind.UNKNOWN):
+                found.setdefault(name, variable)
+        return found
 
     def _keep_used_runs(self) -> None:
         """Turn runs of the frame's columns into runs of the plan's own block."""

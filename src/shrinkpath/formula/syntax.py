@@ -20,6 +20,7 @@ _TOKEN = re.compile(
 # `and`, `or` and `not` bind as loosely as R's &, | and ! do.
 _OPERATORS = {"^": "**", "%in%": "@", "%/%": "//", "%%": "%", "!": " not ", "\n": " "}
 _OPERATORS |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
+_NAMED_OR_EMPTY = re.compile(r"\s*(?:_\d+_\s*=(?!=)|$)")
 _PYTHON_WORDS = {"and", "or", "not", "in", "if", "else"}
 
 
@@ -41,6 +42,24 @@ def split_formula(formula: str) -> tuple[str, str]:
     return formula[: tildes[0]].strip(), formula[tildes[0] + 1 :]
 
 
+def _named_arguments_last(code: str) -> str:
+    """R allows `log(base = 2, x)`, and matches it as `log(x, base = 2)`, which Python can parse."""
+    open_lists: list[list[str]] = [[""]]  # the items so far within each open bracket
+    for piece in re.findall(rf"""{QUOTED}|[^,()\[\]'"`]+|.""", code):
+        items = open_lists[-1]
+        if piece in ("(", "["):
+            items[-1] += piece
+            open_lists.append([""])
+        elif piece in (")", "]") and len(open_lists) > 1:
+            open_lists.pop()
+            open_lists[-1][-1] += ",".join(sorted(items, key=lambda item: bool(_NAMED_OR_EMPTY.match(item)))) + piece
+        elif piece == ",":
+            items.append("")
+        else:
+            items[-1] += piece
+    return "".join(",".join(items) for items in open_lists)
+
+
 class Source:
     """A parsed expression. Names in `tree` are stand-ins, so that a column can be spelt in any way."""
 
@@ -50,7 +69,7 @@ class Source:
         self._columns = columns
         self._respelt: set[str] = set()
         try:
-            tree = ast.parse(_TOKEN.sub(self._translate, self.text).strip(), mode="eval").body
+            tree = ast.parse(_named_arguments_last(_TOKEN.sub(self._translate, self.text)).strip(), mode="eval").body
             self.tree: ast.expr = _TightenPercentOperators().visit(tree)
         except SyntaxError as error:
             raise DataError(
@@ -64,6 +83,10 @@ class Source:
         if kind == "name" or token.startswith("`"):
             return self._stand_in(token)
         if kind == "range":
+            powers = ("^", "**")
+            before, after = match.string[: match.start()], match.string[match.end() :]
+            if before.rstrip().endswith(powers) or after.lstrip().startswith(powers):
+                raise DataError(f"In {self.text}, ^ binds tighter than the : of {token}. Add brackets, or use seq().")
             return f"{self._stand_in('seq')}({token.replace(':', ',')})"
         if kind == "operator":
             self._respelt.add(token)

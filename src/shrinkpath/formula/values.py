@@ -5,8 +5,10 @@ a factor is Labels, and several numeric columns are a Basis.
 """
 
 import datetime
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,25 @@ from shrinkpath.errors import DataError, some
 _NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "integer-na", "decimal", "empty"}
 _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+MISSING_LEVEL = "<NA>"  # the level that addNA() gives to missing values
+
+
+class Kind(StrEnum):
+    """What a column holds, whatever its dtype."""
+
+    NUMBER = "numbers"
+    LOGICAL = "truth values"
+    DATE = "dates"
+    DURATION = "durations"
+    TEXT = "text"
+    FACTOR = "a factor"
+    UNKNOWN = "no values"
+
+
+_KIND_OF_DTYPE = dict.fromkeys("fiuc", Kind.NUMBER) | {"b": Kind.LOGICAL, "M": Kind.DATE, "m": Kind.DURATION}
+_KIND_OF_OBJECTS = dict.fromkeys(_NUMBER_OBJECTS, Kind.NUMBER) | {"boolean": Kind.LOGICAL, "empty": Kind.UNKNOWN}
+_KIND_OF_OBJECTS |= dict.fromkeys(("date", "datetime", "datetime64", "period"), Kind.DATE)
+_KIND_OF_OBJECTS |= dict.fromkeys(("timedelta", "timedelta64"), Kind.DURATION)
 
 
 @dataclass(frozen=True)
@@ -29,8 +50,10 @@ class Labels:
     levels: list[Any]
     own_order: bool = False  # the order of the levels was given, not found by sorting
     declared: bool = False  # the user said that this is a factor, so its levels are not second-guessed
-    reference: Any = None
+    reference: tuple[Any, ...] | None = None  # the levels that relevel() moved to the front, in turn
     contrasts: Any = None
+    stated: bool = False  # the formula lists the levels, so their positions do not depend on the rows
+    ordered: bool = False  # the formula says that the levels are ordered
 
     def __getitem__(self, rows: Any) -> "Labels":
         return replace(self, codes=self.codes[rows])
@@ -65,13 +88,38 @@ class Basis:
         return len(self.matrix)
 
 
+def kind_of(raw: Any) -> Kind:
+    """The kind of a column, a constant, or whatever a function returned."""
+    if isinstance(raw, Labels):
+        return Kind.FACTOR if raw.declared else Kind.TEXT
+    if isinstance(raw, Basis):
+        return Kind.NUMBER
+    if pd.api.types.is_scalar(raw):
+        return Kind.UNKNOWN if pd.isna(raw) else _KIND_OF_OBJECTS.get(infer_dtype([raw]), Kind.TEXT)
+    values = raw if hasattr(raw, "dtype") else pd.Series(list(raw), dtype=object)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return Kind.FACTOR
+    if isinstance(values.dtype, pd.StringDtype):
+        return Kind.TEXT
+    if values.dtype.kind in _KIND_OF_DTYPE:
+        return _KIND_OF_DTYPE[values.dtype.kind]
+    return _KIND_OF_OBJECTS.get(infer_dtype(pd.Series(values).dropna().to_numpy(dtype=object)), Kind.TEXT)
+
+
+def whole_number(value: Any, subject: str) -> int:
+    """An option that counts something."""
+    if np.size(value) != 1 or kind_of(value) is not Kind.NUMBER or np.ravel(value)[0] % 1 or np.ravel(value)[0] < 1:
+        raise DataError(f"{subject} must be one whole number, at least 1.")
+    return int(np.ravel(value)[0])
+
+
 def as_value(raw: Any) -> Any:
     """A column, or whatever a function returned, as one of the kinds above. Scalars stay scalars."""
     if isinstance(raw, pd.Series):
         return _series_value(raw)
     if isinstance(raw, Labels | Basis | BooleanArray | str):
         return raw
-    if isinstance(raw, datetime.date | np.datetime64):
+    if isinstance(raw, datetime.date | np.datetime64 | datetime.timedelta | np.timedelta64):
         return _series_value(pd.Series([raw]))[0]
     if np.ndim(raw) == 0:
         return np.float64(np.nan if raw is None else raw)
@@ -125,8 +173,13 @@ def describe_text(levels: Sequence[Any]) -> str:
     """The values that keep a column from being numeric, and what to do about them."""
     parsed = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce")
     offending = [level for level, bad in zip(levels, parsed.isna(), strict=True) if bad]
+    if not offending:
+        return (
+            "its numbers are stored as text, which one blank cell or one of spaces is enough to cause. "
+            'Convert it with pandas.to_numeric(column, errors="coerce"), which makes such cells missing.'
+        )
     return (
-        f"holds text: {some(offending or levels)}. If these are numbers, read the file with "
+        f"holds text: {some(offending)}. If these are numbers, read the file with "
         "pandas.read_csv's na_values=, decimal= or thousands=, or strip any units and use pandas.to_numeric."
     )
 
@@ -135,7 +188,7 @@ def as_labels(raw: Any) -> Labels:
     """As a factor, whatever the values. Blank text is missing."""
     if isinstance(raw, Labels):
         return raw
-    array = raw.array if isinstance(raw, pd.Series) else raw
+    array = raw.array if isinstance(raw, pd.Series) else pd.Series(raw).array if isinstance(raw, list) else raw
     if isinstance(array, pd.Categorical):
         found = Labels(array.codes, [_plain(level) for level in array.categories.tolist()], True, True)
     else:
@@ -144,27 +197,64 @@ def as_labels(raw: Any) -> Labels:
         codes, distinct = pd.factorize(array.to_numpy() if wrapped else array)
         found = Labels(codes, [_plain(level) for level in distinct.tolist()])
     levels = [level for level in found.levels if not (isinstance(level, str) and not level.strip())]
-    return _with_levels(found, list(dict.fromkeys(levels)) if found.own_order else sort_levels(levels))
+    return with_levels(found, list(dict.fromkeys(levels)) if found.own_order else sort_levels(levels))
 
 
 def _plain(level: Any) -> Any:
-    """1.0 is the level 1: a missing value turns a whole column of integers into floats."""
-    if isinstance(level, np.generic):
+    """A value as a level, in one spelling for all the ways in which it can be stored."""
+    if isinstance(level, str):
+        return unicodedata.normalize("NFC", str(level))  # é may be one character or two
+    if isinstance(level, datetime.timedelta | np.timedelta64):
+        level = pd.Timedelta(level) / _DAY
+    elif isinstance(level, np.datetime64):
+        level = pd.Timestamp(level)
+    elif isinstance(level, np.generic):
         level = level.item()
+    if level is None or level is pd.NaT or level is pd.NA:
+        return np.nan
     if isinstance(level, float):
+        # R tells levels apart by 15 digits, so 0.1 + 0.2 is 0.3.
+        level = level if level.is_integer() else float(f"{level:.15g}")
+        # 1.0 is the level 1: a missing value turns a whole column of integers into floats.
         return int(level) if level.is_integer() else level
     if isinstance(level, datetime.datetime) and level.time() == datetime.time():
         return level.date().isoformat()
-    return level if isinstance(level, str | int) else str(level)
+    return level if isinstance(level, int) else str(level)
 
 
 def plain_levels(given: Any) -> list[Any]:
-    return [_plain(level) for level in ([given] if np.ndim(given) == 0 else given)]
+    return [_plain(level) for level in ([given] if given is None or pd.api.types.is_scalar(given) else given)]
+
+
+def text_of(level: Any) -> str:
+    """A level as R writes it."""
+    return str(level).upper() if isinstance(level, bool) else str(level)
+
+
+def as_text(raw: Any) -> Any:
+    """R's as.character(): Labels that are text and sort as text, or one string, or NaN."""
+    if pd.api.types.is_scalar(raw):
+        return np.nan if pd.isna(raw) else text_of(_plain(raw))
+    labels = as_labels(raw)
+    texts = list(map(text_of, labels.levels))
+    return with_levels(Labels(labels.codes, texts), sort_levels(texts))
 
 
 def sort_levels(levels: Iterable[Any]) -> list[Any]:
-    """Numbers by size, then text as R sorts it in an English locale: a, A, b, B."""
-    return sorted(set(levels), key=lambda x: (1, x.casefold(), x.swapcase()) if isinstance(x, str) else (0, x, ""))
+    """Numbers by size, then text as R sorts it in an English locale (a, A, á, b, B), then the missing level."""
+    return sorted(set(levels), key=_sort_key)
+
+
+def _sort_key(level: Any) -> tuple[Any, ...]:
+    if not isinstance(level, str):
+        return (0, level)
+    if level == MISSING_LEVEL:
+        return (2,)
+    folded = level.casefold()
+    if level.isascii():
+        return (1, folded, folded, level.swapcase())
+    letters = "".join(x for x in unicodedata.normalize("NFD", folded) if not unicodedata.combining(x))
+    return (1, letters, folded, level.swapcase())
 
 
 class LevelIndex:
@@ -193,7 +283,7 @@ def _as_number(text: str) -> float | None:
         return None
 
 
-def _with_levels(labels: Labels, levels: list[Any]) -> Labels:
+def with_levels(labels: Labels, levels: list[Any]) -> Labels:
     """The same rows coded against other levels; a value that is not among them becomes missing."""
     if levels == labels.levels:
         return labels
