@@ -79,3 +79,9 @@ def test_dates_where_the_fit_had_numbers(data):
 def test_text_that_is_no_date_is_named(data):
     with pytest.raises(DataError, match="'1 Feb' is not a date written as year, month and day"):
         fit("y ~ I(start > '1 Feb')", data)
+
+
+def test_a_number_added_to_a_time_needs_its_unit(data):
+    with pytest.raises(DataError, match=r"in seconds.*start \+ pd.Timedelta\(hours=1\)"):
+        fit("y ~ as.Date(start + 3600)", data)
+    assert list(design("y ~ I((start + pd.Timedelta(hours=1)).dt.day)", data).values()) == [[1, 3, 5]]

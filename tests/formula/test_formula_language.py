@@ -165,8 +165,8 @@ def test_every_call_is_in_the_closed_table_or_marked_as_the_callers_own(data):
     plan = read_formula(f"y ~ {terms}", Table(data), context, ())
     nodes = [node for expression in plan.expressions for node in walk(expression.root)]
     calls = [node for node in nodes if isinstance(node, Call)]
-    assert {call.name for call in calls if call.own} == {"twice"}
-    known = {call.name for call in calls if not call.own}
+    assert {call.name for call in calls if call.is_own} == {"twice"}
+    known = {call.name for call in calls if not call.is_own}
     assert known == {"np.log", "unary -", "method", "C", "poly", "-", "mean"} <= FUNCTIONS.keys()
     assert [node.name for node in nodes if isinstance(node, Constant) and callable(node.value)] == ["twice"]
     for expression in plan.expressions:
@@ -282,6 +282,9 @@ def test_splines_beyond_the_fitted_range():
         ("y ~ C(g, contr.poly, 2)", "only 1 contrasts"),
         ("y ~ factor(g, nmax=2)", r"nmax= is not one of its arguments.*factor\(x, levels, labels"),
         ("y ~ factor(g, l=2)", "l= could be several"),
+        ("y ~ scale(x, , FALSE)", "Cannot read"),
+        ("y ~ ns(x, 2.5)", "whole number"),
+        ("y ~ relevel(factor(x > 1), TRUE)", 'ref="TRUE"'),
         ("y ~ cut(x)", "needs its argument breaks"),
         ("y ~ cut(x, seq(3, 0, 1))", "do not lead from 3 to 0"),
         ("Surv(y) ~ x", r"Surv\(time, event\)"),

@@ -12,9 +12,11 @@ import pandas as pd
 
 from shrinkpath.errors import DataError
 from shrinkpath.formula.contrasts import CONTRASTS, from_formulaic
+from shrinkpath.formula.dates import has_time_of_day
 from shrinkpath.formula.expressions import Call, Column, Constant, Expression, Node
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.syntax import Source
+from shrinkpath.formula.values import Kind, kind_of
 from shrinkpath.formula.vocabulary import BUILTINS, OPERATOR_NAMES, R_FUNCTIONS, library_name, match_arguments
 
 _LITERALS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NULL": None, "Inf": np.inf}
@@ -105,7 +107,21 @@ class Compiler:
         raise DataError(f"A formula cannot hold {self.source.label(node)}. Compute it as a column first.")
 
     def _apply(self, name: str, *args: ast.expr) -> Node:
-        return self._fold(Call(name, [self._compile(arg) for arg in args]))
+        operands = [self._compile(arg) for arg in args]
+        if name in ("+", "-"):
+            self._refuse_seconds(operands)
+        return self._fold(Call.named(name, operands))
+
+    def _refuse_seconds(self, operands: list[Node]) -> None:
+        """A number added to a date counts days, but R counts one that is added to a time in seconds."""
+        if not any(isinstance(x, Constant) and kind_of(x.value) is Kind.NUMBER for x in operands):
+            return
+        for operand in operands:
+            if isinstance(operand, Column) and has_time_of_day(self._table.column(operand.name)):
+                raise DataError(
+                    f"{self.source.text} adds a number to a time, which R would count in seconds. "
+                    f"Give its unit, as in {operand.name} + pd.Timedelta(hours=1)."
+                )
 
     def _subscript(self, node: ast.Subscript) -> Node:
         """Allowed only where it cannot be R, which counts from 1 and drops what a negative position names."""
@@ -117,7 +133,7 @@ class Compiler:
                 f"A formula cannot hold the index in {self.source.label(node)}, because R and Python read it "
                 "differently. Ask for the value itself, as in quantile(x, 0.75), or put it in a variable."
             )
-        return self._fold(Call("subscript", [target, key]))
+        return self._fold(Call.named("subscript", [target, key]))
 
     def _fold(self, call: Call) -> Node:
         if not all(isinstance(node, Constant) for node in (*call.args, *call.options.values())):
@@ -135,7 +151,7 @@ class Compiler:
 
     def _attribute(self, target: Node, name: str) -> Node:
         self._words.add(name)
-        return self._fold(Call("attribute", [target, Constant(name)]))
+        return self._fold(Call.named("attribute", [target, Constant(name)]))
 
     def _name(self, spelling: str, *, called: bool = False) -> Node:
         """The longest dotted prefix that names something; the rest are its attributes."""
@@ -177,13 +193,13 @@ class Compiler:
         args = [self._compile(arg) for arg in node.args]
         options = {key.replace(".", "_"): self._compile(arg) for key, arg in self._keywords(node).items()}
         if isinstance(callee, Call) and callee.name == "attribute":
-            return Call("method", [*callee.args, *args], options)
+            return Call.named("method", [*callee.args, *args], options)
         if not isinstance(callee, Constant) or not callable(callee.value):
             raise self._no_function(self.source.label(node.func))
         known = library_name(callee.value)
         if known is None or (options and isinstance(callee.value, np.ufunc)):
-            return self._fold(Call(self.source.label(node.func), args, options, own=callee.value))
-        return self._fold(Call(known, args, options))
+            return self._fold(Call.named(self.source.label(node.func), args, options, own=callee.value))
+        return self._fold(Call.named(known, args, options))
 
     def _r_call(self, name: str, node: ast.Call) -> Node:
         try:
@@ -191,7 +207,7 @@ class Compiler:
         except DataError as error:
             raise DataError(f"Cannot compute {self.source.text}. {error}") from None
         compiled = {key: self._contrast(arg) if key == "contr" else self._compile(arg) for key, arg in options.items()}
-        return self._fold(Call(name, [self._compile(arg) for arg in args], compiled))
+        return self._fold(Call.named(name, [self._compile(arg) for arg in args], compiled))
 
     def _contrast(self, node: ast.expr) -> Node:
         if isinstance(node, ast.Name) and (short := self.source.spelling(node.id)) in _SHORT_CONTRASTS:

@@ -37,6 +37,10 @@ def _as_time(x: Any) -> Any:
     return _like(x, pd.to_datetime(series, utc=True))
 
 
+def has_time_of_day(column: pd.Series) -> bool:
+    return kind_of(column) is Kind.DATE and bool((as_numbers(column) % 1 > 0).any())
+
+
 def time_arithmetic(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """pandas' exact result for two dates or durations, such as `end - start` or `stay / hour`."""
     zone = _time_zone(left) or _time_zone(right)

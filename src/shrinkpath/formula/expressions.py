@@ -27,7 +27,7 @@ from shrinkpath.formula.values import (
     is_missing,
     kind_of,
 )
-from shrinkpath.formula.vocabulary import FUNCTIONS, Function, Role, outside_function
+from shrinkpath.formula.vocabulary import FUNCTIONS, Role, outside_function
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, ExtensionArray, list, tuple, Labels, Basis)
 _STATISTIC = "whole-column statistic"
@@ -51,26 +51,24 @@ class Column:
     """A column of the data, and the kind of values that it held at fit."""
 
     name: str
-    kind: Kind | None = None
+    kind: Kind | None = field(default=None, kw_only=True)
 
     def evaluate(self, table: Table) -> Any:
-        series = self.read(table)
-        if self.kind is Kind.TEXT and isinstance(series.dtype, pd.CategoricalDtype):
-            return series.astype(object)  # some functions treat text and factors differently
-        return series
+        return table.column(self.name)
 
-    def read(self, table: Table) -> pd.Series:
-        series = table.column(self.name)
+    def read(self, table: Table) -> Any:
+        """The values, whose kind is noted the first time and checked after that."""
+        values = self.evaluate(table)
         if self.kind is None:
-            self.kind = kind_of(series)
+            self.kind = kind_of(values)
         elif self.kind not in (Kind.TEXT, Kind.FACTOR, Kind.UNKNOWN):
-            self._refuse_other_units(series, self.kind)
-        return series
+            self._refuse_other_units(values, self.kind)
+        return values
 
-    def _refuse_other_units(self, series: pd.Series, fitted: Kind) -> None:
+    def _refuse_other_units(self, values: Any, fitted: Kind) -> None:
         """Dates, durations and numbers all become floats, so one would silently pass for another."""
-        found = kind_of(series)
-        if found is fitted or _CONVERSIONS.keys().isdisjoint((fitted, found)) or series.isna().all():
+        found = kind_of(values)
+        if found is fitted or _CONVERSIONS.keys().isdisjoint((fitted, found)) or is_missing(as_value(values)).all():
             return
         if fitted not in _CONVERSIONS:
             remedy = "Give it in the units of the fit."
@@ -83,21 +81,27 @@ class Column:
 
 @dataclass
 class Call:
-    """A function of other nodes. `name` is its key in FUNCTIONS, or what the formula calls the user's `own`."""
+    """A function of other nodes. `name` is its key in FUNCTIONS or, if `is_own`, what the formula calls it."""
 
-    name: str
+    function: Callable[..., Any]
+    role: Role
     args: list["Node"]
     options: dict[str, "Node"] = field(default_factory=dict)
-    own: Callable[..., Any] | None = None
     memory: Memory = field(default_factory=Memory)
+    name: str = ""  # empty for a step that the formula did not write
+    is_own: bool = False
 
-    @property
-    def function(self) -> Function:
-        return FUNCTIONS[self.name] if self.own is None else outside_function(self.own, bool(self.options))
-
-    @property
-    def role(self) -> Role:
-        return self.function.role
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        args: list["Node"],
+        options: dict[str, "Node"] | None = None,
+        own: Callable[..., Any] | None = None,
+    ) -> "Call":
+        """A call to the function of this name in FUNCTIONS, or to the user's `own`."""
+        function = FUNCTIONS[name] if own is None else outside_function(own, bool(options))
+        return cls(function.implementation, function.role, args, options or {}, name=name, is_own=own is not None)
 
     @property
     def frozen(self) -> bool:
@@ -108,11 +112,11 @@ class Call:
             return self.memory.learnt[_STATISTIC]
         if self.role is Role.STATISTIC:
             self.memory.require_all_rows(_STATISTIC, _STATISTIC_REMEDY)
-        args = [arg.evaluate(table) for arg in self.args]
-        options = {name: option.evaluate(table) for name, option in self.options.items()}
+        args = [_argument(arg, table) for arg in self.args]
+        options = {name: _argument(option, table) for name, option in self.options.items()}
         if self.role is Role.OPERATOR:
             self._refuse_outside_vectors([*args, *options.values()])
-        elif self.role is not Role.FOREIGN:
+        elif self.name and self.role is not Role.FOREIGN:
             self._refuse_columns_as_options()
         result = self.apply(args, options)
         if self.role is Role.STATISTIC or (self.role is Role.FOREIGN and _is_summary(result, len(table))):
@@ -121,11 +125,11 @@ class Call:
 
     def apply(self, args: list[Any], options: dict[str, Any]) -> Any:
         if self.role is Role.TRANSFORM:
-            return self.function.implementation(self.memory, *args, **options)
+            return self.function(self.memory, *args, **options)
         if self.role is Role.FOREIGN:
             args = [_for_foreign(node, arg) for node, arg in zip(self.args, args, strict=True)]
             options = {name: _for_foreign(self.options[name], option) for name, option in options.items()}
-        return self.function.implementation(*args, **options)
+        return self.function(*args, **options)
 
     def _refuse_outside_vectors(self, args: list[Any]) -> None:
         nodes = [*self.args, *self.options.values()]
@@ -149,6 +153,15 @@ def walk(node: Node) -> Iterator[Node]:
     if isinstance(node, Call) and not node.frozen:
         for child in (*node.args, *node.options.values()):
             yield from walk(child)
+
+
+def _argument(node: Node, table: Table) -> Any:
+    if not isinstance(node, Column):
+        return node.evaluate(table)
+    values = node.read(table)
+    if node.kind is Kind.TEXT and isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        return values.astype(object)  # it is read as at fit, since some functions tell text from a factor
+    return values
 
 
 def _reads_rows(node: Node) -> bool:

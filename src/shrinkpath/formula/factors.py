@@ -18,6 +18,7 @@ from shrinkpath.formula.values import (
     as_text,
     as_value,
     plain_levels,
+    text_of,
     whole_number,
     with_levels,
 )
@@ -92,7 +93,9 @@ def relevel(memory: Memory, x: Any, ref: Any) -> Labels:
     if np.size(ref) != 1:
         raise DataError("ref must be one level.")
     (ref,) = plain_levels(ref)
-    if not isinstance(ref, str | bool):
+    if isinstance(ref, bool):
+        raise DataError(f'R would read this ref as a position. To name the level, write ref="{text_of(ref)}".')
+    if not isinstance(ref, str):
         position = ref
         remedy = 'Name the level in quotes, as in ref="2".'
         ref = memory.recall("reference level", lambda: _level_at(found, position), remedy)
@@ -131,7 +134,8 @@ def with_contrasts(
 
 
 def as_character(x: Any) -> Any:
-    return as_text(x)
+    text = as_text(x)
+    return _without(text, [MISSING_LEVEL]) if isinstance(text, Labels) else text
 
 
 def as_numeric(x: Any) -> Any:

@@ -11,7 +11,8 @@ import scipy  # loads its slow `special` module only on first use
 from pandas.arrays import BooleanArray
 
 from shrinkpath.errors import DataError
-from shrinkpath.formula.dates import TIMES, dates_beside, time_arithmetic
+from shrinkpath.formula import factors
+from shrinkpath.formula.dates import TIMES, as_date, dates_beside, time_arithmetic
 from shrinkpath.formula.limits import MAX_BASIS, check_limit
 from shrinkpath.formula.values import (
     Basis,
@@ -231,3 +232,43 @@ def plogis(q: Any) -> Any:
 
 def qlogis(p: Any) -> Any:
     return scipy.special.logit(as_numbers(p))
+
+
+_SAME_IN_NUMPY = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
+_OF_ONE_NUMBER = {name: getattr(np, name) for name in _SAME_IN_NUMPY.split()}
+_OF_ONE_NUMBER |= {"ceiling": np.ceil, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "asinh": np.arcsinh}
+# Any argument of these may be a column.
+ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(of_one_number, ufunc) for name, ufunc in _OF_ONE_NUMBER.items()},
+    "log": log,
+    "exp10": exp10,
+    "plogis": plogis,
+    "qlogis": qlogis,
+    "round": round_to,
+    "ifelse": ifelse,
+    "np.where": where,
+    "xor": xor,
+    "pmin": functools.partial(extreme, np.minimum, np.fmin),
+    "pmax": functools.partial(extreme, np.maximum, np.fmax),
+    "cbind": cbind,
+}
+# Only the first argument of these may be.
+ROW_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "I": identity,
+    "is.na": is_na,
+    "as.numeric": factors.as_numeric,
+    "as.double": factors.as_numeric,
+    "as.integer": factors.as_integer,
+    "as.logical": factors.as_logical,
+    "as.character": factors.as_character,
+    "as.Date": as_date,
+    "factor": factors.factor,
+    "as.factor": factors.as_factor,
+    "ordered": factors.ordered,
+    "as.ordered": factors.as_ordered,
+    "addNA": factors.add_missing_level,
+    "relevel": factors.relevel,
+    "C": factors.with_contrasts,
+    "c": combine,
+    "seq": seq,
+}

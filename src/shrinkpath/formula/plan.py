@@ -71,7 +71,7 @@ def read_formula(formula: str, table: Table, context: Mapping[str, Any], reserve
 def _column_made_a_factor(expression: Expression) -> str | None:
     """The x of factor(x), as.factor(x), C(x) or C(x, contr.sum), all of which span what x does."""
     root = expression.root
-    if not isinstance(root, Call) or root.own or root.name not in ("factor", "as.factor", "C"):
+    if not isinstance(root, Call) or root.is_own or root.name not in ("factor", "as.factor", "C"):
         return None
     for option, node in root.options.items():
         if option not in ("contr", "contrasts") or not isinstance(node, Constant):

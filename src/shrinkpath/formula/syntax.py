@@ -20,7 +20,7 @@ _TOKEN = re.compile(
 # `and`, `or` and `not` bind as loosely as R's &, | and ! do.
 _OPERATORS = {"^": "**", "%in%": "@", "%/%": "//", "%%": "%", "!": " not ", "\n": " "}
 _OPERATORS |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
-_NAMED_OR_EMPTY = re.compile(r"\s*(?:_\d+_\s*=(?!=)|$)")
+_NAMED = re.compile(r"\s*_\d+_\s*=(?!=)")
 _PYTHON_WORDS = {"and", "or", "not", "in", "if", "else"}
 
 
@@ -52,7 +52,9 @@ def _named_arguments_last(code: str) -> str:
             open_lists.append([""])
         elif piece in (")", "]") and len(open_lists) > 1:
             open_lists.pop()
-            open_lists[-1][-1] += ",".join(sorted(items, key=lambda item: bool(_NAMED_OR_EMPTY.match(item)))) + piece
+            if items[-1].strip():  # a list that ends in a comma is Python's
+                items.sort(key=lambda item: bool(_NAMED.match(item)))
+            open_lists[-1][-1] += ",".join(items) + piece
         elif piece == ",":
             items.append("")
         else:

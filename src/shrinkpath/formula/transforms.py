@@ -141,6 +141,8 @@ def _cubic(
 def _knots(memory: Memory, x: np.ndarray, inner: int, knots: Any, bounds: Any) -> tuple[float, list[float], float]:
     remedy = "Give knots= and Boundary.knots=."
     low, high = memory.recall("range", lambda: _range(x), remedy) if bounds is None else sorted(as_numbers(bounds))
+    if knots is None and inner % 1:
+        raise DataError("Its df must be a whole number.")
     if knots is None and inner < 0:
         raise DataError(f"Its df must be larger by at least {-inner}.")
     if knots is None and inner > 0:
@@ -172,7 +174,8 @@ def bs(
     Boundary_knots: Any = None,
     extrapolation: str = "extend",
 ) -> Basis:
-    x, degree = _column(x), int(degree)
+    x = _column(x)
+    degree = int(degree)
     low, inner, high = _knots(memory, x, df - degree - intercept if df else 0, knots, Boundary_knots)
     options = {
         "knots": inner,

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError
-from shrinkpath.formula import dates, factors, functions
+from shrinkpath.formula import factors, functions
 from shrinkpath.formula.contrasts import CONTRASTS
 from shrinkpath.formula.summaries import STATISTICS
 from shrinkpath.formula.transforms import TRANSFORMS
@@ -82,48 +82,11 @@ _OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
 }
 OPERATOR_NAMES = {kind: name for kind, (name, _) in _OPERATORS.items()}
 
-_SAME_IN_NUMPY = "log2 log10 log1p exp exp2 expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
-_OF_ONE_NUMBER = {name: getattr(np, name) for name in _SAME_IN_NUMPY.split()}
-_OF_ONE_NUMBER |= {"ceiling": np.ceil, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "asinh": np.arcsinh}
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{name: partial(functions.of_one_number, ufunc) for name, ufunc in _OF_ONE_NUMBER.items()},
-    "log": functions.log,
-    "exp10": functions.exp10,
-    "plogis": functions.plogis,
-    "qlogis": functions.qlogis,
-    "round": functions.round_to,
-    "ifelse": functions.ifelse,
-    "np.where": functions.where,
-    "xor": functions.xor,
-    "pmin": partial(functions.extreme, np.minimum, np.fmin),
-    "pmax": partial(functions.extreme, np.maximum, np.fmax),
-    "cbind": functions.cbind,
-}
-_BY_ROW: dict[str, Callable[..., Any]] = {
-    "I": functions.identity,
-    "is.na": functions.is_na,
-    "as.numeric": factors.as_numeric,
-    "as.double": factors.as_numeric,
-    "as.integer": factors.as_integer,
-    "as.logical": factors.as_logical,
-    "as.character": factors.as_character,
-    "as.Date": dates.as_date,
-    "factor": factors.factor,
-    "as.factor": factors.as_factor,
-    "ordered": factors.ordered,
-    "as.ordered": factors.as_ordered,
-    "addNA": factors.add_missing_level,
-    "C": factors.with_contrasts,
-    "c": functions.combine,
-    "seq": functions.seq,
-    **CONTRASTS,
-}
-
 # Those that a formula calls by these names, with arguments matched as R matches them.
 R_FUNCTIONS = {
-    **_with_role(Role.OPERATOR, _ELEMENTWISE),
-    **_with_role(Role.ROW, _BY_ROW),
-    **_with_role(Role.TRANSFORM, {**TRANSFORMS, "relevel": factors.relevel}),
+    **_with_role(Role.ROW, {**functions.ROW_FUNCTIONS, **CONTRASTS}),
+    **_with_role(Role.OPERATOR, functions.ELEMENTWISE),
+    **_with_role(Role.TRANSFORM, {**TRANSFORMS, "relevel": factors.relevel}),  # it learns which level is ref=2
     **_with_role(Role.STATISTIC, STATISTICS),
 }
 
