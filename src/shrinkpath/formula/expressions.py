@@ -141,7 +141,8 @@ class Call:
         """R would take the whole column, or its first value, so a row's result would depend on the others."""
         options = [*self.options.values(), *([] if self.role is Role.STATISTIC else self.args[1:])]
         if any(map(_reads_rows, options)):
-            raise DataError(f"Only the first argument of {self.name} can be a column. Write out the other values.")
+            remedy = "Cross two calls for two columns." if self.name == "poly" else "Write out the other values."
+            raise DataError(f"Only the first argument of {self.name} can be a column. {remedy}")
 
 
 Node = Constant | Column | Call

@@ -188,7 +188,9 @@ def as_labels(raw: Any) -> Labels:
     """As a factor, whatever the values. Blank text is missing."""
     if isinstance(raw, Labels):
         return raw
-    array = raw.array if isinstance(raw, pd.Series) else pd.Series(raw).array if isinstance(raw, list) else raw
+    if isinstance(raw, list):
+        raw = pd.Series(raw)
+    array = raw.array if isinstance(raw, pd.Series) else raw
     if isinstance(array, pd.Categorical):
         found = Labels(array.codes, [_plain(level) for level in array.categories.tolist()], True, True)
     else:
