@@ -42,7 +42,7 @@ def typed_data():
         dtype={"s": str, "l": "boolean"},
         parse_dates=["day", "end", "stamp"],
         date_format="ISO8601",
-        float_precision="round_trip",
+        converters={"p": float},  # to the last bit
     )
     data["f"] = pd.Categorical(data.f, ["mid", "unused", "low", "top"])
     data["o"] = pd.Categorical(data.o, ["small", "big", "huge"], ordered=True)
