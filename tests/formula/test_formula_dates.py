@@ -27,6 +27,7 @@ def data():
         ("I((end - start).dt.days)", [2, 0, 3]),
         ("I((start + stay).dt.day)", [3, 3, 8]),
         ("I(end - start)", [2, 0.25, 3.125]),
+        ("floor((start + end) / 2 - as.Date('2020-01-01'))", [1, 2, 65]),
         ("I(2 * stay + 1)", [5, 1.5, 7.25]),
         ("I(stay > np.timedelta64(48, 'h'))", [0, 0, 1]),
         ("I(as.Date(start) == '2020-01-02')", [0, 1, 0]),

@@ -132,6 +132,15 @@ def test_two_unicode_spellings_are_one_level():
     assert list(design("y ~ g", {"y": range(3), "g": ["f", "\u00e9", "g"]})) == ["g[T.f]", "g[T.g]"]
 
 
+def test_a_comparison_is_not_silently_false_after_a_change_of_dtype():
+    data = {"y": [1, 2], "code": ["042", "V45"], "k": [2, 3]}
+    assert matrix(fit("y ~ I(code != '7')", data).encoder.encode({"code": [7, 8]})).tolist() == [[0], [1]]
+    with pytest.raises(DataError, match="now holds numbers, which cannot equal '042'"):
+        fit("y ~ I(code %in% c('042', 'V45'))", data).encoder.encode({"code": [42]})
+    with pytest.raises(DataError, match="'k' must be numeric"):
+        fit("y ~ I(k == 2)", data).encoder.encode({"k": ["2.0"]})
+
+
 def test_numbers_stored_as_text_name_the_blank_cell_and_a_remedy_that_works():
     data = pd.DataFrame({"y": range(3), "x": ["1.5", " ", "4"]})
     with pytest.raises(DataError, match=r'blank cell.*pandas.to_numeric\(column, errors="coerce"\)'):
@@ -258,6 +267,7 @@ def test_splines_beyond_the_fitted_range():
         ("y ~ I(x * outside)", "vector from outside"),
         ("y ~ sqr(x)", r"Did you mean sqrt\(\)"),
         ("y ~ np.log(x, e)", "takes 1 argument"),
+        ("y ~ I(g > 1)", "'g' must be numeric"),
         ("y ~ log(g)", "'g' must be numeric"),
         ("y ~ log(x - 1)", r"log\(x - 1\) is infinite in rows 0"),
         ("y ~ x + offset(log(x - 1))", "infinite in rows 0"),
@@ -312,6 +322,8 @@ def test_expansion_past_a_limit_is_refused_with_its_size(monkeypatch):
         fit("x0 ~ .^2", wide)
     with pytest.raises(DataError, match="13 variables; the limit is 12"):
         fit("x0 ~ " + " * ".join(wide.columns[1:18]), wide)
+    with pytest.raises(DataError, match="products of terms"):
+        fit("x0 ~ .^12", wide.iloc[:, :18])
     levels = pd.DataFrame({name: pd.Categorical(range(2000)) for name in "ab"}).assign(y=1.0)
     with pytest.raises(DataError, match="3,999,999 columns"):
         fit("y ~ a * b", levels)

@@ -1,5 +1,6 @@
 """Dates and durations inside expressions. They stay pandas' own until a number is needed, which is then in days."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,12 @@ import pandas as pd
 from shrinkpath.errors import DataError
 from shrinkpath.formula.values import Kind, as_numbers, as_objects, as_value, kind_of
 
-TIMES = (Kind.DATE, Kind.DURATION)
+TIME_OPERATIONS = {
+    (Kind.DATE, Kind.DATE): (operator.sub,),
+    (Kind.DATE, Kind.DURATION): (operator.add, operator.sub),
+    (Kind.DURATION, Kind.DATE): (operator.add,),
+    (Kind.DURATION, Kind.DURATION): (operator.add, operator.sub, operator.truediv, operator.floordiv, operator.mod),
+}
 _SECONDS_A_DAY = 86_400
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.arrays import BooleanArray
 
-from shrinkpath.errors import DataError
+from shrinkpath.errors import DataError, some
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.memory import Memory
 from shrinkpath.formula.values import (
@@ -26,12 +26,16 @@ from shrinkpath.formula.values import (
     blanked,
     is_missing,
     kind_of,
+    plain_levels,
+    respelt_as_numbers,
 )
 from shrinkpath.formula.vocabulary import FUNCTIONS, Role, outside_function
 
 _ARRAYS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, ExtensionArray, list, tuple, Labels, Basis)
 _STATISTIC = "whole-column statistic"
 _STATISTIC_REMEDY = "Compute it first and write the number, or use scale() or center()."
+_NUMERIC = (Kind.NUMBER, Kind.LOGICAL)
+_EQUALITY_TESTS = ("==", "!=", "%in%")
 _CONVERSIONS = {Kind.DATE: "pandas.to_datetime", Kind.DURATION: "pandas.to_timedelta"}
 
 
@@ -114,6 +118,8 @@ class Call:
             self.memory.require_all_rows(_STATISTIC, _STATISTIC_REMEDY)
         args = [_argument(arg, table) for arg in self.args]
         options = {name: _argument(option, table) for name, option in self.options.items()}
+        if self.name in _EQUALITY_TESTS:
+            self._refuse_respelt_columns(args)
         if self.role is Role.OPERATOR:
             self._refuse_outside_vectors([*args, *options.values()])
         elif self.name and self.role is not Role.FOREIGN:
@@ -136,6 +142,20 @@ class Call:
         fixed = [arg for node, arg in zip(nodes, args, strict=True) if not _reads_rows(node)]
         if len(fixed) < len(args) and any(isinstance(arg, _ARRAYS) and len(arg) > 1 for arg in fixed):
             raise DataError("It uses a vector from outside the data. Add that to the data as a column.")
+
+    def _refuse_respelt_columns(self, args: list[Any]) -> None:
+        """Text is compared by its spelling, which a change of dtype since the fit may not have kept."""
+        for node, values, other in zip(self.args, args, reversed(args), strict=True):
+            if not isinstance(node, Column):
+                continue
+            found = kind_of(values)
+            if node.kind in _NUMERIC and found is Kind.TEXT:
+                as_numbers(values)  # for the error that shows the text
+            elif node.kind is Kind.TEXT and found in _NUMERIC and (lost := respelt_as_numbers(plain_levels(other))):
+                raise DataError(
+                    f"Column {node.name!r} held text at fit, but now holds {found}, which cannot equal {some(lost)}. "
+                    "Read it as text, as with dtype=str."
+                )
 
     def _refuse_columns_as_options(self) -> None:
         """R would take the whole column, or its first value, so a row's result would depend on the others."""

@@ -83,6 +83,10 @@ def _tokens(text: str) -> list[Token]:
     return tokens
 
 
+def _check_products(count: int) -> None:
+    check_limit(count, MAX_PRODUCTS, "products of terms", "The formula", "Cross fewer columns.")
+
+
 def _variable(stand_in: str) -> int:
     return int(stand_in.removeprefix("v"))
 
@@ -190,6 +194,9 @@ class RightSide:
         return self._power(self._terms(left, dot, notes), int(right.token))
 
     def _power(self, base: Collection[Term], exponent: int) -> Collection[Term]:
+        # Each round crosses the base with the terms that the last round added.
+        rounds = range(1, min(exponent, MAX_CROSSED_VARIABLES + 1))
+        _check_products(len(base) * sum(math.comb(len(base), degree) for degree in rounds))
         terms = dict.fromkeys(base)
         newest = base
         for _ in range(exponent - 1):
@@ -203,7 +210,7 @@ class RightSide:
         if not left or not right:
             symbol = "%in%" if crossing.symbol == "in" else crossing.symbol
             raise self._unreadable(f"{symbol!r} has no terms on one side: 0, 1 and -x are not terms.")
-        check_limit(len(left) * len(right), MAX_PRODUCTS, "products of terms", "The formula", "Cross fewer columns.")
+        _check_products(len(left) * len(right))
         terms = crossing.to_terms(OrderedSet(left), OrderedSet(right))
         remedy = "For all interactions of up to three columns, write (a + b + c + d)^3."
         check_limit(max(len(term.factors) for term in terms), MAX_CROSSED_VARIABLES, "variables", "One term", remedy)

@@ -12,7 +12,7 @@ from pandas.arrays import BooleanArray
 
 from shrinkpath.errors import DataError
 from shrinkpath.formula import factors
-from shrinkpath.formula.dates import TIMES, as_date, dates_beside, time_arithmetic
+from shrinkpath.formula.dates import TIME_OPERATIONS, as_date, dates_beside, time_arithmetic
 from shrinkpath.formula.limits import MAX_BASIS, check_limit
 from shrinkpath.formula.values import (
     Basis,
@@ -41,9 +41,8 @@ def _truth(holds: Any, missing: Any) -> Any:
 
 
 def arithmetic(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """Beside a plain number, a date or a duration is a number of days."""
-    kinds = kind_of(left), kind_of(right)
-    if all(kind in TIMES for kind in kinds) and operation not in (operator.mul, operator.pow):
+    """Where the result is no time, or one side is a plain number, dates and durations are numbers of days."""
+    if operation in TIME_OPERATIONS.get((kind_of(left), kind_of(right)), ()):
         return time_arithmetic(operation, left, right)
     return operation(as_numbers(left), as_numbers(right))
 
@@ -63,10 +62,10 @@ def compare(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 def _compare_text(relation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if relation not in (operator.eq, operator.ne):
-        raise DataError(
-            "Text and factors can be compared with == and != only. "
-            'List the levels, as in g %in% c("a", "b"), or read text as numbers with as.numeric().'
-        )
+        for side, other in ((left, right), (right, left)):
+            if kind_of(side) is Kind.TEXT and kind_of(other) is Kind.NUMBER:
+                as_numbers(side)  # for the error that shows the text
+        raise DataError('Text and factors can be compared with == and != only. Write, say, g %in% c("a", "b").')
     if np.isscalar(left):
         left, right = right, left
     if isinstance(right, str):

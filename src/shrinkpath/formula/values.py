@@ -103,7 +103,10 @@ def kind_of(raw: Any) -> Kind:
         return Kind.TEXT
     if values.dtype.kind in _KIND_OF_DTYPE:
         return _KIND_OF_DTYPE[values.dtype.kind]
-    return _KIND_OF_OBJECTS.get(infer_dtype(pd.Series(values).dropna().to_numpy(dtype=object)), Kind.TEXT)
+    series = pd.Series(values, copy=False)
+    if len(series) and isinstance(series.iloc[0], str):  # which spares a pass over a column of text
+        return Kind.TEXT
+    return _KIND_OF_OBJECTS.get(infer_dtype(series.dropna().to_numpy(dtype=object)), Kind.TEXT)
 
 
 def whole_number(value: Any, subject: str) -> int:
@@ -283,6 +286,12 @@ def _as_number(text: str) -> float | None:
         return {"true": 1.0, "false": 0.0}[text.lower()] if text.isalpha() else float(text)
     except (KeyError, ValueError):
         return None
+
+
+def respelt_as_numbers(levels: Iterable[Any]) -> list[str]:
+    """The text among these whose spelling is lost when it is read as a number, as that of "007" is."""
+    numbers = {level: _as_number(level) for level in levels if isinstance(level, str)}
+    return [text for text, number in numbers.items() if number is not None and text_of(_plain(number)) != text]
 
 
 def with_levels(labels: Labels, levels: list[Any]) -> Labels:
