@@ -5,17 +5,25 @@ import numpy as np
 from shrinkpath.kernels import search
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.lazy import lazy
+from shrinkpath.penalties.smooth import SmoothTerm
 
 
 class Penalty:
-    """λ Σ_b (threshold_b ‖θ_b‖ + ridge_b ‖θ_b‖² / 2) within bounds, over blocks b of adjacent coordinates."""
+    """λ Σ_b (threshold_b ‖θ_b‖ + ridge_b ‖θ_b‖² / 2) within bounds, over blocks b of adjacent coordinates.
 
-    def __init__(self, blocks: Blocks, bounded: bool) -> None:
+    That much the kernels know. A `smooth` term may be added to it.
+    """
+
+    def __init__(self, blocks: Blocks, bounded: bool, smooth: SmoothTerm | None = None) -> None:
         self.blocks = blocks
         self.bounded = bounded
         self.count = len(blocks.l1)  # of blocks
         self.size = len(blocks.lower)  # in coordinates
         self.grouped = self.count < self.size
+        self.smooth = smooth
+        self.is_concave = smooth is not None and smooth.concave  # in part, so that a stationary point is only local
+        if self.is_concave and self.grouped:
+            raise ValueError("A concave term needs blocks of one coordinate.")
 
     @classmethod
     def ridge(cls, weights: np.ndarray, block_size: int = 1) -> "Penalty":
@@ -23,6 +31,10 @@ class Penalty:
         count = len(weights)
         infinite = np.full(count * block_size, np.inf)
         return cls(Blocks(np.arange(count + 1) * block_size, np.zeros(count), weights, -infinite, infinite), False)
+
+    def with_smooth(self, smooth: SmoothTerm | None) -> "Penalty":
+        """The same blocks with another smooth term, or with none."""
+        return self if smooth is self.smooth else Penalty(self.blocks, self.bounded, smooth)
 
     # What kind of penalty it is
 
@@ -37,13 +49,13 @@ class Penalty:
 
     @property
     def is_ridge(self) -> bool:
-        """Whether it is a quadratic form, without bounds."""
-        return not self.bounded and not self.selects
+        """Whether it is λ times a quadratic form, without bounds."""
+        return not self.bounded and not self.selects and self.smooth is None
 
     @property
     def has_curvature(self) -> bool:
         """Without curvature, each free coefficient is one degree of freedom."""
-        return self.grouped or self.has_ridge
+        return self.grouped or self.has_ridge or self.smooth is not None
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -101,7 +113,7 @@ class Penalty:
         starts = np.concatenate([[0], np.cumsum(self.sizes[blocks])]) if self.grouped else np.arange(len(blocks) + 1)
         own = self.coordinates(blocks)
         part = Blocks(starts, whole.l1[blocks], whole.l2[blocks], whole.lower[own], whole.upper[own])
-        return Penalty(part, self.bounded)
+        return Penalty(part, self.bounded, None if self.smooth is None else self.smooth.restrict(own))
 
     def by_coordinate(self, values: np.ndarray) -> np.ndarray:
         """Each block's value, repeated for its coordinates."""
@@ -120,6 +132,14 @@ class Penalty:
         """A mask of the blocks that are not held at zero: those that are nonzero or have no threshold."""
         return (self.blocks.l1 == 0) | (self.norms(theta) > 0)
 
+    def is_level(self, lam: float, theta: np.ndarray) -> np.ndarray:
+        """A mask of the coordinates that could grow for ever from this point at no further cost."""
+        level = lam * self.flat.l1 == 0
+        if self.smooth is not None:
+            level |= self.smooth.cancels_threshold(lam, theta)
+            level &= self.smooth.largest_curvature == 0
+        return level & (lam * self.ridge_weights == 0)
+
     def clip(self, theta: np.ndarray) -> np.ndarray:
         """The nearest θ within the bounds."""
         return theta.clip(self.lower, self.upper) if self.bounded else theta
@@ -136,13 +156,14 @@ class Penalty:
 
     def value(self, lambdas: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """The penalty of each row of θ at its λ."""
-        return lambdas * (self.norm_part(theta) + self.ridge_part(theta))
+        value = lambdas * (self.norm_part(theta) + self.ridge_part(theta))
+        return value if self.smooth is None else value + self.smooth.value(lambdas, theta)
 
     def curvature(self, lam: float, theta: np.ndarray) -> np.ndarray:
         """The penalty's Hessian, where no block with a threshold is zero."""
         norms = self.norms(theta)
         across = self._norm_curvature(lam, norms)
-        out = np.diag(self.by_coordinate(lam * self.blocks.l2 + across))
+        out = np.diag(self._diagonal_curvature(lam, theta) + self.by_coordinate(across))
         for block in across.nonzero()[0]:
             part = slice(*self.blocks.starts[block : block + 2])
             out[part, part] -= across[block] * np.outer(theta[part], theta[part]) / norms[block] ** 2
@@ -152,7 +173,11 @@ class Penalty:
         """The eigenvalues of `curvature`, block by block. Without groups they are its diagonal."""
         across = self.by_coordinate(self._norm_curvature(lam, self.norms(theta)))
         across[self.blocks.starts[:-1]] = 0
-        return across + lam * self.ridge_weights
+        return across + self._diagonal_curvature(lam, theta)
+
+    def _diagonal_curvature(self, lam: float, theta: np.ndarray) -> np.ndarray:
+        ridge = lam * self.ridge_weights
+        return ridge if self.smooth is None else ridge + self.smooth.curvature(lam, theta)
 
     def _norm_curvature(self, lam: float, norms: np.ndarray) -> np.ndarray:
         """By block. A group's norm curves equally in every direction but the group's own, where it is straight."""
@@ -160,6 +185,10 @@ class Penalty:
         return np.divide(lam * self.blocks.l1, norms, out=np.zeros(self.count), where=curved)
 
     # KKT conditions. Each `gradient` is that of the loss.
+
+    def plus_smooth(self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The gradient of all that is smooth in the objective."""
+        return gradient if self.smooth is None else gradient + self.smooth.gradient(lambdas, theta)
 
     def gradient_norms(self, gradient: np.ndarray) -> np.ndarray:
         """The norm of each block's gradient, in the directions in which the bounds let it leave zero."""
@@ -173,8 +202,10 @@ class Penalty:
         """Each point's largest violation of the KKT conditions, and its penalty."""
         violation, value = np.empty((2, len(lambdas)))
         theta = np.ascontiguousarray(theta)
-        gradient = np.ascontiguousarray(gradient)
+        gradient = np.ascontiguousarray(self.plus_smooth(lambdas, theta, gradient))
         search.measure(self.flat, lambdas, theta, gradient, violation, value, np.empty((search.WORK_ROWS, self.size)))
+        if self.smooth is not None:
+            value += self.smooth.value(lambdas, theta)
         return violation, value
 
     def violation(self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:

@@ -124,7 +124,7 @@ class PathSolver:
             found = working.solve(zero, target, warm, None, fresh_hessians)
             if fresh_hessians or not problem.quadratic:
                 found = working.polish(found, target[0])
-            if len(self.runaways(working, found, name_all=False)):
+            if len(self.runaways(working, found, working.hessian, name_all=False)):
                 return None
             own = found.theta
             if found.loss is None or found.gradient is None:
@@ -161,16 +161,26 @@ class PathSolver:
         loss, gradient = self.problem.restrict(coordinates).evaluate(theta[None, coordinates], whole=True)
         return Point(lam, theta, gradient[0], float(loss[0]))
 
-    def runaways(self, working: WorkingSet, found: Iterates, name_all: bool = True) -> np.ndarray:
-        """The coordinates that run away in an unpenalised fit of a working set; none if that fit is finite."""
+    def runaways(
+        self,
+        working: WorkingSet,
+        found: Iterates,
+        hessian: np.ndarray | None = None,
+        among: np.ndarray | bool = True,
+        name_all: bool = True,
+    ) -> np.ndarray:
+        """The coordinates that run away in an unpenalised fit of a working set; none if that fit is finite.
+
+        `found` is the attempt at that fit, and `hessian` is at that point. Only coordinates in the mask `among` move.
+        """
         if self.problem.quadratic:
             return np.empty(0, np.int64)
         assert found.gradient is not None
         intercepts = working.coordinates >= self.problem.size - len(self.settings.intercepts)
-        can_rise = np.isinf(working.penalty.upper)
-        can_fall = np.isinf(working.penalty.lower)
+        can_rise = among & np.isinf(working.penalty.upper)
+        can_fall = among & np.isinf(working.penalty.lower)
         test = Separation(working.view, can_rise, can_fall, intercepts, self.settings.gradient_unit)
-        return working.coordinates[test.runaways(found.theta[0], found.gradient[0], working.hessian, name_all)]
+        return working.coordinates[test.runaways(found.theta[0], found.gradient[0], hessian, name_all)]
 
     @lazy
     def _unpenalised_runaways(self) -> np.ndarray:
@@ -184,7 +194,8 @@ class PathSolver:
         return self.runaways(working, Iterates(point.theta[None, own], gradient=point.gradient[None, own]))
 
     def _working_set(self, blocks: np.ndarray, rough: bool = False) -> WorkingSet:
-        working = WorkingSet(self.problem, self.penalty, self.intercept, rough)
+        """For a fit without a penalty, so also without a smooth term, which need not vanish with λ."""
+        working = WorkingSet(self.problem, self.penalty.with_smooth(None), self.intercept, rough)
         working.cover(blocks)
         return working
 

@@ -28,6 +28,12 @@ class Routes:
             column_groups = penalty.size > problem.outputs * penalty.count
             rows = costs.most_for_gram(problem.n, entries, column_groups, problem.outputs / self.shared)
             self._most_for_gram = rows * self.shared
+        if penalty.smooth is not None:
+            self.give_up_row_sweeps()  # they have no Hessian to add the term's curvature to
+        if penalty.is_concave:
+            # The route decides which stationary point is reached, so it must not depend on the costs.
+            self.screens = True
+            self.give_up_sweeps()
 
     def by_rows(self, size: int) -> bool:
         """Whether reading the columns costs less than a Gram matrix, for this many coordinates."""

@@ -32,9 +32,9 @@ def row_factor(design: Design, ridge: np.ndarray, used: np.ndarray | None = None
 
 def applies(problem: Problem, penalty: Penalty) -> bool:
     """This route holds only until a bound is reached, so it is no use with a bound at zero."""
-    if penalty.selects or not penalty.has_ridge or not isinstance(problem, RowProblem):
+    if penalty.selects or not penalty.has_ridge or penalty.smooth is not None:
         return False
-    if not (penalty.lower.all() and penalty.upper.all()):
+    if not isinstance(problem, RowProblem) or not (penalty.lower.all() and penalty.upper.all()):
         return False
     return costs.suits_row_space(problem.n, problem.design.p, problem.stored)
 

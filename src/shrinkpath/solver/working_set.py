@@ -11,6 +11,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
+from shrinkpath.solver import concave
 from shrinkpath.solver.points import Point, Segment
 from shrinkpath.solver.problems import Problem, RowView, View
 from shrinkpath.solver.quadratic import Batch, GramSweepModel, Model, NewtonModel, SpectralModel
@@ -55,7 +56,7 @@ class WorkingSet:
         self.member = np.zeros(penalty.count, bool)
         self.whole = False  # it holds every block, in order
         self.model: Model | None = None
-        self.hessian: np.ndarray | None = None  # the last one that a model was built on
+        self.hessian: np.ndarray | None = None  # the last that a model was built on, unless it has grown since
         self.extra_steps = 0  # spent on the present Hessian beyond what a fresh one would need
 
     def cover(self, wanted: np.ndarray, tight: bool = False) -> None:
@@ -70,8 +71,8 @@ class WorkingSet:
         self.model = self.hessian = None
         most = min(costs.STALE_RATIO_WITH_GRAM * count + costs.SPARE_COORDINATES, costs.GRAM_CHOICE)
         # A least-squares Gram matrix never goes stale, so new blocks only add to it.
-        may_grow = self.problem.quadratic and len(self.blocks) + len(new) <= most
-        if may_grow and isinstance(model, GramSweepModel | NewtonModel):
+        may_grow = self.problem.quadratic and self.whole_penalty.smooth is None
+        if may_grow and len(self.blocks) + len(new) <= most and isinstance(model, GramSweepModel | NewtonModel):
             known_columns = self.penalty.size // self.routes.shared
             self._hold(np.concatenate([self.blocks, new]), self.member | wanted, known=self.view)
             if not self.routes.by_rows(self.penalty.size):
@@ -79,6 +80,14 @@ class WorkingSet:
                 self.model = model
         else:
             self._hold(wanted.nonzero()[0], wanted, known=None)
+
+    def restart(self, wanted: np.ndarray) -> None:
+        """Hold exactly the blocks in this mask, with no trace of earlier steps."""
+        unchanged = len(self.blocks) > 0 and np.array_equal(wanted, self.member)
+        if not unchanged:
+            self._hold(wanted.nonzero()[0], wanted, known=None)
+        if not (unchanged and self.problem.quadratic):
+            self.model = self.hessian = None
 
     def _hold(self, blocks: np.ndarray, member: np.ndarray, known: View | None) -> None:
         self.blocks = blocks
@@ -117,8 +126,12 @@ class WorkingSet:
             tolerances = targets / 2
         else:
             tolerances = np.maximum(targets / 2, _FIRST_ACCURACY * lambdas)
-        trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, start.theta[None]))
-        if exact:
+        if self.penalty.smooth is not None:  # its gradient differs from λ to λ, so each needs its own centre
+            centers = np.broadcast_to(centers, (len(lambdas), self.penalty.size)).copy()
+            gradients = self.penalty.plus_smooth(lambdas, centers, gradients)
+        starts = start.theta[None]
+        trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, starts))
+        if exact and self.penalty.smooth is None:
             return Iterates(trials)
         return self._refine(_LineSearch(self.penalty, lambdas, targets, start), trials, fresh_hessians)
 
@@ -149,11 +162,11 @@ class WorkingSet:
             return
         if len(theta) > costs.GRAM_LIMIT * self.routes.shared:
             raise DataError(f"This fit needs {len(theta):,} coefficients at once; the limit is {costs.GRAM_LIMIT:,}.")
-        if quadratic:
-            self._build_model(form, self.view.gram())
-        else:
-            self.hessian = self.view.hessian(theta, rough=self.rough and not fresh_hessians)
-            self._build_model(form, self.hessian)
+        hessian = self.view.gram() if quadratic else self.view.hessian(theta, rough=self.rough and not fresh_hessians)
+        if self.penalty.smooth is not None:
+            hessian = hessian + np.diag(self.penalty.smooth.largest_curvature[:: self.routes.shared])
+        self.hessian = hessian
+        self._build_model(form, hessian)
 
     def _build_model(self, form: type, hessian: np.ndarray) -> None:
         if form is GramSweepModel:
@@ -163,9 +176,12 @@ class WorkingSet:
         else:
             self.model = NewtonModel(hessian.astype(np.float64, copy=False), self.penalty, self.routes.shared)
 
-    def _minimize_model(self, batch: Batch) -> np.ndarray:
+    def _minimize_model(self, batch: Batch, after_rejection: bool = False) -> np.ndarray:
         model = self.model
         assert model is not None
+        # The way to the minimum of a concave model need not start downhill. That of its convex part does.
+        if self.penalty.is_concave and self.hessian is not None and not after_rejection:
+            return concave.minimize(model, self.hessian, self.penalty, batch)
         out = model.solve(batch)
         if isinstance(model, GramSweepModel) and model.gave_up and self.penalty.size <= costs.GRAM_CHOICE:
             self.routes.give_up_gram_sweeps()
@@ -197,9 +213,12 @@ class WorkingSet:
             if self.problem.quadratic:
                 tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
             starts = line.best.theta[unsolved]
-            proposals = self._minimize_model(Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts))
-            trials = line.damped(starts, proposals)
-        return Iterates(line.best.theta, line.best.loss, line.best.gradient)
+            batch = Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts)
+            if line.best.step.min() == 1:
+                trials = self._minimize_model(batch)
+            else:
+                trials = line.damped(starts, self._minimize_model(batch, after_rejection=True))
+        return line.result()
 
     def polish(self, found: Iterates, target: float) -> Iterates:
         """Take full Newton steps from one point at λ = 0, where a small gradient proves little.
@@ -215,6 +234,7 @@ class WorkingSet:
             self._renew_model(theta[0], fresh_hessians=True)
             assert self.model is not None and gradient is not None
             before = theta
+            gradient = self.penalty.plus_smooth(zero, before, gradient)
             theta = self.model.solve(Batch(zero, np.array([target / 1000]), before, gradient, before))
             loss, gradient = view.evaluate(theta)
             if self.penalty.violation(zero, theta, gradient)[0] <= target and np.isfinite(loss[0]):
@@ -230,7 +250,10 @@ class WorkingSet:
 
 
 class _LineSearch:
-    """The state of a batch between proximal Newton steps: each λ's best point, and which λ are unsolved."""
+    """The state of a batch between proximal Newton steps: each λ's best point, and which λ are unsolved.
+
+    The kernel knows nothing of a smooth term, so in `best` that term is part of the loss and the gradient.
+    """
 
     def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point) -> None:
         self.penalty = penalty
@@ -242,9 +265,13 @@ class _LineSearch:
         gradient = start.gradient[None].repeat(count, axis=0)
         violation, value = penalty.violation_and_value(lambdas, theta, gradient)
         loss = np.full(count, start.loss)
+        objective = loss + value
+        if penalty.smooth is not None:
+            loss += penalty.smooth.value(lambdas, theta)
+            gradient += penalty.smooth.gradient(lambdas, theta)
         past = np.empty((3, count, search.MEMORY, penalty.size))
         self.best = search.Search(
-            theta, gradient, loss, loss + value, violation, np.ones(count), np.zeros(count, np.int64), *past
+            theta, gradient, loss, objective, violation, np.ones(count), np.zeros(count, np.int64), *past
         )
         # A rise in the objective this small may be rounding error, in the objective itself or in θ.
         self.slack = 1e-9 * (abs(start.loss) + value.max()) + 1e-14 * abs(start.theta).sum() * abs(start.gradient).max()
@@ -257,6 +284,9 @@ class _LineSearch:
     def update(self, trials: np.ndarray, losses: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take in a trial point for each unsolved λ. Returns the next models' centres and the gradients there."""
         best = self.best
+        if (smooth := self.penalty.smooth) is not None:
+            losses = losses + smooth.value(self.lambdas[self.unsolved], trials)
+            gradients = gradients + smooth.gradient(self.lambdas[self.unsolved], trials)
         search.update(
             best, self.penalty.flat, self.lambdas, self.targets, self.slack, self.unsolved, trials, losses, gradients
         )
@@ -264,9 +294,15 @@ class _LineSearch:
         self.unsolved = self.unsolved[remains]
         return trials[remains], gradients[remains]
 
+    def result(self) -> Iterates:
+        best = self.best
+        smooth = self.penalty.smooth
+        if smooth is None:
+            return Iterates(best.theta, best.loss, best.gradient)
+        loss = best.loss - smooth.value(self.lambdas, best.theta)
+        return Iterates(best.theta, loss, best.gradient - smooth.gradient(self.lambdas, best.theta))
+
     def damped(self, starts: np.ndarray, proposals: np.ndarray) -> np.ndarray:
         """The proposals, drawn back towards their starts for each λ whose last steps were rejected."""
-        if self.best.step.min() == 1:
-            return proposals
         step = self.best.step[self.unsolved, None]
         return np.where(step < 1, starts + step * (proposals - starts), proposals)

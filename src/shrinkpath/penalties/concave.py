@@ -1,0 +1,77 @@
+"""MCP and SCAD: the L1 penalty plus a smooth concave term that takes its slope away again.
+
+With concavity γ and L = λ × threshold, the whole penalty's slope at |θ| = t is
+
+    MCP:   (L − v t / γ)₊
+    SCAD:  min(L, (γ L − v t)₊ / (γ − 1))
+
+v is the curvature of the loss at the null model: 1 for least squares on standardised columns. It makes γ mean the
+same in every family. It may be one number, or one for each coordinate.
+"""
+
+import numpy as np
+
+from shrinkpath.penalties.penalty import Penalty
+from shrinkpath.penalties.smooth import SmoothTerm
+
+
+def mcp(penalty: Penalty, concavity: float, curvature: float | np.ndarray) -> Penalty:
+    """This penalty with its L1 part made Zhang's minimax concave penalty."""
+    rate = np.full(penalty.size, curvature / concavity)
+    return penalty.with_smooth(Taper(penalty.thresholds, np.zeros(penalty.size), rate))
+
+
+def scad(penalty: Penalty, concavity: float, curvature: float | np.ndarray) -> Penalty:
+    """This penalty with its L1 part made Fan and Li's smoothly clipped absolute deviation."""
+    rate = np.full(penalty.size, curvature / (concavity - 1))
+    return penalty.with_smooth(Taper(penalty.thresholds, np.full(penalty.size, 1 / curvature), rate))
+
+
+class Taper(SmoothTerm):
+    """Its slope in |θ| is 0 up to `onset` × L, then falls at `rate` until it reaches −L, where it stays."""
+
+    concave = True
+
+    def __init__(self, thresholds: np.ndarray, onset: np.ndarray, rate: np.ndarray) -> None:
+        self.thresholds = thresholds
+        self.onset = onset
+        self.rate = rate
+
+    def _knots(self, lam: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The |θ| at which the slope starts and stops falling."""
+        level = lam * self.thresholds
+        start = self.onset * level
+        return start, start + level / self.rate
+
+    def value(self, lambdas: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        start, end = self._knots(lambdas[:, None])
+        size = np.abs(theta)
+        tapered = size.clip(start, end) - start
+        return -(tapered * (size - start - tapered / 2)) @ self.rate
+
+    def gradient(self, lambdas: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        start, end = self._knots(lambdas[:, None])
+        tapered = np.abs(theta).clip(start, end) - start
+        return np.copysign(self.rate * tapered, -theta)
+
+    def curvature(self, lam: float, theta: np.ndarray) -> np.ndarray:
+        start, end = self._knots(lam)
+        size = np.abs(theta)
+        return np.where((size >= start) & (size < end), -self.rate, 0)
+
+    @property
+    def largest_curvature(self) -> np.ndarray:
+        return np.zeros(len(self.rate))
+
+    def restrict(self, coordinates: np.ndarray) -> "Taper":
+        return Taper(self.thresholds[coordinates], self.onset[coordinates], self.rate[coordinates])
+
+    def piece(self, lam: float, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        start, end = self._knots(lam)
+        size = np.abs(theta)
+        before = size < start
+        beyond = size >= end
+        return np.where(before, 0, np.where(beyond, end, start)), np.where(before, start, np.where(beyond, np.inf, end))
+
+    def cancels_threshold(self, lam: float, theta: np.ndarray) -> np.ndarray:
+        return np.abs(theta) >= self._knots(lam)[1]
