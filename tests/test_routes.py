@@ -7,9 +7,9 @@ from oracle import assert_optimal, violations
 from scipy import signal, sparse
 from simulate import dataset, predictors, response
 
-from shrinkpath import ElasticNet, Ridge
+from shrinkpath import ElasticNet, Ridge, costs
 from shrinkpath.design import Design
-from shrinkpath.solver import quadratic, row_sweeps
+from shrinkpath.solver import couplings, quadratic, row_sweeps
 from shrinkpath.solver.working_set import WorkingSet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*with a perfect fit")
@@ -105,6 +105,14 @@ def test_wide_ridge_whose_bounds_bind_partway(family):
     assert at_bound.iloc[-1]
     assert not at_bound.iloc[40]
     assert_optimal(path, X, y, family, 0, upper=bound)
+
+
+def test_many_classes_need_no_product_for_each_pair(monkeypatch):
+    monkeypatch.setattr(couplings, "_pair_by_pair", None)
+    monkeypatch.setattr(costs, "PIECE", 20_000)  # so that the rows come in several parts
+    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) % 60
+    path = ElasticNet.from_arrays(X, y, family="multinomial").path([0.005])
+    assert_optimal(path, X, y, "multinomial", 0.5)
 
 
 def test_products_of_mixed_blocks():

@@ -68,9 +68,9 @@ def draw(rng, name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_the_verdict_is_the_linear_programmes(name, draws=25):
+def test_the_verdict_is_the_linear_programmes(name):
     verdicts = []
-    for seed in range(draws):
+    for seed in range(25):
         rng = np.random.default_rng([seed, len(name)])
         X, y = draw(rng, name)
         (n, p), outputs = X.shape, 3 if name == "multinomial" else 1
@@ -166,6 +166,23 @@ def test_partitions_are_judged_together(family):
         Lasso.from_arrays(da.from_array(X, (40, 8)), da.from_array(y, 40), **options).fit(0.05)
     X[[60, 100], 3], y[100] = 1, 1  # the level's other responses lie in other partitions
     assert Lasso.from_arrays(da.from_array(X, (40, 8)), da.from_array(y, 40), **options).fit(0.05).kkt <= 1e-4
+
+
+def test_a_reference_level_that_separates_moves_every_other_level(monkeypatch):
+    sizes, linprog = [], optimize.linprog
+    monkeypatch.setattr(optimize, "linprog", lambda c, **options: sizes.append(len(c)) or linprog(c, **options))
+    level = np.arange(2000) % 100
+    y = (np.arange(2000) // 100 % 3 == 0) & (level > 0)
+    X = np.c_[np.eye(100)[level][:, 1:], np.random.default_rng(0).normal(size=2000)]
+    with pytest.raises(ConvergenceError, match="no finite fit"):
+        Lasso.from_arrays(X, y, family="binomial").fit(0)
+    assert max(sizes) < 100  # no large programme is needed
+
+
+def test_a_newton_step_proves_a_fit_finite_despite_many_flat_directions(monkeypatch):
+    monkeypatch.setattr(optimize, "linprog", None)
+    X, y = np.random.default_rng(0).normal(size=(600, 1)), np.arange(600) % 120
+    assert_optimal(Lasso.from_arrays(X, y, family="multinomial").path([0]), X, y, "multinomial")
 
 
 def test_wide_ridge():

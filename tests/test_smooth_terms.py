@@ -95,11 +95,11 @@ def test_every_point_is_stationary(kind, family, shape, extras):
 
 @pytest.mark.parametrize("kind", SLOPES)
 def test_value_gradient_and_curvature_agree(kind):
-    penalty = Case(kind, "binomial", *dataset("binomial", 50, 30)).solver.penalty
+    case = Case(kind, "binomial", *dataset("binomial", 50, 30))
+    penalty = case.solver.penalty
     theta, lambdas, steps = np.linspace(0.01, 2.5, 31), np.full(31, 0.1), 1e-4 * np.eye(31)
     above, here, below = (penalty.value(lambdas, theta + sign * steps) for sign in (1, 0, -1))
-    v = 1 / penalty.smooth.onset[0] if kind == "scad" else 3 * getattr(penalty.smooth, "rate", [1])[0]
-    assert_allclose((above - below) / 2e-4, SLOPES[kind](0.1 * penalty.thresholds, theta, v), atol=1e-8)
+    assert_allclose((above - below) / 2e-4, SLOPES[kind](0.1 * case.l1, theta, case.v), atol=1e-8)
     assert_allclose((above - 2 * here + below) / 1e-8, penalty.curvature(0.1, theta).diagonal(), atol=1e-4)
 
 
@@ -113,8 +113,8 @@ def test_orthogonal_columns_give_firm_thresholding():
 
 @pytest.mark.parametrize(("family", "n", "p"), [("gaussian", 60, 300), ("gaussian", 70, 50), ("binomial", 200, 250)])
 @pytest.mark.parametrize("kind", ["mcp", "scad"])
-def test_the_point_at_a_lambda_does_not_depend_on_how_it_is_asked_for(monkeypatch, kind, family, n, p, seed=0):
-    data = dataset(family, n, p, seed, correlation=0.7)  # correlated enough to have many local minima
+def test_the_point_at_a_lambda_does_not_depend_on_how_it_is_asked_for(monkeypatch, kind, family, n, p):
+    data = dataset(family, n, p, correlation=0.7)  # correlated enough to have many local minima
     case = Case(kind, family, *data)
     path = case.solve(case.grid[:60])
     last = len(path) - 1

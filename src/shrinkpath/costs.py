@@ -201,6 +201,6 @@ LOWEST_TALL, LOWEST_WIDE = 1e-3, 1e-5  # shares of the first λ, below which no 
 # Separation
 
 NAMING_COORDINATES = 32  # in the largest linear programme that only shortens or completes a list of columns
-LARGEST_PROGRAMME = 1024  # coordinates; the time grows with their cube
+LARGEST_PROGRAMME = 256  # coordinates, the most promising first; the time grows faster than their cube
 NAMING_ROUNDS = 8  # separate causes that are looked for
 CUTS_PER_COORDINATE, LEAST_CUTS = 2, 30  # violated constraints that join a linear programme in each round

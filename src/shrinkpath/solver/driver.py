@@ -62,6 +62,7 @@ class Driver:
         self.retrying = False  # the last batch was not certified in full
         self.fresh_hessians = False  # the last resort, for one λ at a time
         self.missed = np.zeros(0, bool)  # by λ of the last batch: a KKT violator lay outside the working set
+        # With a concave term: a mask of coordinates whose unpenalised fit has been shown to be finite.
         self.known_finite = penalty.by_coordinate(penalty.unpenalised) if penalty.is_concave else None
 
     def _ladder(self) -> Ladder | None:

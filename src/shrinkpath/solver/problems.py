@@ -255,7 +255,9 @@ class RowView(View):
         if self.outputs == 1 and problem.family.has_intercept:
             return self.design.gram(outcome.weights)
         view = RowProblem(problem.design, outcome, problem.family, 1.0).restrict(self.coordinates)
-        return view.hessian(np.zeros(len(self.coordinates)))
+        out = view.hessian(np.zeros(len(self.coordinates)))
+        out.flat[:: len(out) + 1] /= 1 + _DOUBLE_JITTER
+        return out
 
     def reach(self, move: np.ndarray) -> float:
         change = self.design.dot(self._coefs(move[None]))

@@ -15,13 +15,19 @@ from shrinkpath.solver.problems import View
 
 # Where a direction of recession exists, a Newton step moves some linear predictor by 0.05 or more, under every link.
 _SHORT_STEP = 0.01
-# Shares of the largest curvature: what rounding cannot disturb, and what only collinear columns fall below.
-_CLEAR_CURVATURE, _NO_CURVATURE = 1e-9, 1e-10
+# The share of the largest curvature, for each coordinate, that a Hessian's rounding error and jitter stay well below.
+_CLEAR_CURVATURE = 1e-10
+# The share of the reference's largest that only collinear columns fall below.
+_NO_CURVATURE = 1e-11
+# The share of one row's gradient that rounding error stays well below.
+_CLEAR_GRADIENT = 1e-9
 # For a direction of length 1 on unit columns: the least margin that separates, and the share of it that is rounding.
 _LEAST_MARGIN, _ROUNDING = 1e-6, 1e-10
 # A coordinate below this share of a direction's largest is not named.
 _NEGLIGIBLE = 1e-6
-_MOST_CUTTING_ROUNDS = 200
+# A guess is worth projecting if its violations are below this share of its largest margin.
+_NEAR_MISS = 1e-3
+_MOST_PROJECTIONS, _MOST_CUTTING_ROUNDS = 12, 200
 
 
 class Separation:
@@ -57,7 +63,7 @@ class Separation:
         # The solver has been following the direction, if there is one, so its own movement is the best guess.
         guesses = [self._allowed(guess) * self._units for guess in (theta, step)]
         guesses = [guess / np.abs(guess).sum() for guess in guesses if guess.any()]
-        known = next((guess for guess in guesses if _recedes(self._margins(guess, 0))), None)
+        known = next((found for found in map(self._confirmed, guesses) if found is not None), None)
         if known is not None and not name_all:
             return _support(known)
 
@@ -68,7 +74,7 @@ class Separation:
         if found is None and known is not None:
             return _support(known)
         if found is None:
-            decided = self._at_rest.complete and len(candidates) <= costs.LARGEST_PROGRAMME
+            decided = self._at_rest.complete and np.count_nonzero(self.movable) <= costs.LARGEST_PROGRAMME
             return none if decided else self._still_moving(step)
         named = _support(found)
         for _ in range(costs.NAMING_ROUNDS - 1 if name_all else 0):
@@ -90,21 +96,20 @@ class Separation:
         step = np.zeros(self.size)
         if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
             return step, False
-        clear = _CLEAR_CURVATURE * self.gradient_unit
+        clear = _CLEAR_GRADIENT * self.gradient_unit
         # A coordinate that presses on its only bound stays there.
         pressing = ((gradient > clear) & ~self.can_fall) | ((gradient < -clear) & ~self.can_rise)
         free = (self.movable & ~pressing).nonzero()[0]
-        own = hessian[np.ix_(free, free)]
+        share = _CLEAR_CURVATURE * max(len(free), 10)
         units = np.ones(len(free))
-        factor, pivots = _pivoted_cholesky(own, _CLEAR_CURVATURE, self.gradient_unit)
-        accurate = len(pivots) == len(free)
-        if not accurate and np.isfinite(self._reference).all():
+        factor, pivots = _pivoted_cholesky(hessian[np.ix_(free, free)], share, self.gradient_unit)
+        if len(pivots) < len(free) and np.isfinite(self._reference).all():
             # Collinear columns and columns of unequal scale do no harm. Curvature that the fit itself has lost does.
+            _, independent = _pivoted_cholesky(self._on_unit_columns(self._reference, free), _NO_CURVATURE, 0.0)
+            free = free[independent]
             units = self._units[free]
-            scale = np.outer(units, units)
-            factor, pivots = _pivoted_cholesky(own / scale, _CLEAR_CURVATURE, self.gradient_unit)
-            _, independent = _pivoted_cholesky(self._reference[np.ix_(free, free)] / scale, _NO_CURVATURE, 0.0)
-            accurate = len(pivots) >= len(independent)
+            factor, pivots = _pivoted_cholesky(self._on_unit_columns(hessian, free), share, self.gradient_unit)
+        accurate = len(pivots) == len(free)
         if not accurate:
             flat = np.delete(free, pivots)
             step[flat] = theta[flat]
@@ -117,6 +122,28 @@ class Separation:
         still_pressing = (gradient[pressing] + hessian[pressing] @ step) / gradient[pressing] > 0.5
         return step, bool(still_pressing.all() and self.view.reach(step) < _SHORT_STEP)
 
+    def _confirmed(self, guess: np.ndarray) -> np.ndarray | None:
+        """A direction of recession at or very near a guess.
+
+        Under partial separation most margins are exactly zero, which a guess misses by a little. Projecting it so that
+        the violated constraints hold as equations costs far less than a linear programme in as many coordinates.
+        """
+        margins = self._margins(guess, 0)
+        moving = guess != 0
+        equations = np.empty((0, np.count_nonzero(moving)))
+        for _ in range(_MOST_PROJECTIONS):
+            if _recedes(margins):
+                return guess
+            if margins.greatest <= _LEAST_MARGIN or margins.least < -_NEAR_MISS * margins.greatest:
+                return None
+            violated = self._margins(guess, _most_cuts(self.size)).violated / self._units
+            equations = np.vstack([equations, violated[:, moving]])
+            guess = guess.copy()
+            guess[moving] -= np.linalg.lstsq(equations, equations @ guess[moving], rcond=_ROUNDING)[0]
+            guess = self._allowed(guess)
+            margins = self._margins(guess, 0)
+        return None
+
     def _still_moving(self, step: np.ndarray) -> np.ndarray:
         """Where linear programming cannot decide: the coordinates of a long Newton step that no bound will stop."""
         step = step * self._units
@@ -128,7 +155,8 @@ class Separation:
 
     def _search(self, candidates: np.ndarray) -> np.ndarray | None:
         """A direction of recession in the intercepts and as few of the first candidates as will do."""
-        candidates = candidates[: costs.LARGEST_PROGRAMME]
+        room = costs.LARGEST_PROGRAMME - np.count_nonzero(self.intercepts)
+        candidates = candidates[: max(room, 0)]
         if not len(candidates) or not self._at_rest.total.any():
             return None
         count = 1
@@ -146,7 +174,6 @@ class Separation:
         total = (self._at_rest.total / self._units)[chosen]
         allowed = np.concatenate([self.can_rise[chosen], self.can_fall[chosen]])
         bounds = np.column_stack([np.zeros(len(allowed)), np.where(allowed, 1.0, 0.0)])
-        most = max(costs.LEAST_CUTS, costs.CUTS_PER_COORDINATE * len(chosen))
         for _ in range(_MOST_CUTTING_ROUNDS):
             parallel.checkpoint()
             cuts = self.cuts[:, chosen]
@@ -163,13 +190,16 @@ class Separation:
             direction[chosen] = result.x[: len(chosen)] - result.x[len(chosen) :]
             if total @ direction[chosen] <= _LEAST_MARGIN:
                 return None
-            margins = self._margins(direction, most)
+            margins = self._margins(direction, _most_cuts(len(chosen)))
             if _recedes(margins):
                 return direction
             if margins.least >= 2 * (self.cuts @ direction).min(initial=0):
                 return None  # the rows overlap, though by less than the programme can resolve
             self.cuts = np.vstack([self.cuts, margins.violated / self._units])
         return None
+
+    def _on_unit_columns(self, hessian: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return hessian[np.ix_(chosen, chosen)] / np.outer(self._units[chosen], self._units[chosen])
 
     def _allowed(self, direction: np.ndarray) -> np.ndarray:
         return np.where(np.where(direction > 0, self.can_rise, self.can_fall), direction, 0)
@@ -194,6 +224,10 @@ class Separation:
             return np.ones(self.size)
         squares = self._reference.diagonal()
         return np.sqrt(np.where(squares > 0, squares, 1))
+
+
+def _most_cuts(size: int) -> int:
+    return max(costs.LEAST_CUTS, min(costs.CUTS_PER_COORDINATE * size, costs.PIECE // size))
 
 
 def _recedes(margins: Margins) -> bool:

@@ -129,9 +129,8 @@ class WorkingSet:
         if self.penalty.smooth is not None:  # its gradient differs from λ to λ, so each needs its own centre
             centers = np.broadcast_to(centers, (len(lambdas), self.penalty.size)).copy()
             gradients = self.penalty.plus_smooth(lambdas, centers, gradients)
-        starts = start.theta[None]
-        trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, starts))
-        if exact and self.penalty.smooth is None:
+        trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, start.theta[None]))
+        if exact and (self.penalty.smooth is None or self.penalty.is_concave):  # a convex term is only bounded above
             return Iterates(trials)
         return self._refine(_LineSearch(self.penalty, lambdas, targets, start), trials, fresh_hessians)
 
@@ -204,10 +203,9 @@ class WorkingSet:
             if fresh_hessians or (hessian_age > costs.LEAST_HESSIAN_AGE and self.extra_steps > view.hessian_cost):
                 self._renew_model(line.middle, fresh_hessians)
                 hessian_age = 0
-            if isinstance(self.model, RowSweepModel) and self.penalty.size <= costs.GRAM_CHOICE:  # noqa: SIM102
-                if self.model.gave_up or step > costs.ROW_SWEEP_PATIENCE:
-                    self.routes.give_up_row_sweeps()
-                    self._renew_model(line.middle, fresh_hessians)
+            if self._row_sweeps_are_slow(step):
+                self.routes.give_up_row_sweeps()
+                self._renew_model(line.middle, fresh_hessians)
             unsolved = line.unsolved
             tolerances = line.best.violation[unsolved] * (_FORCING * _FORCING_DECAY**step)
             if self.problem.quadratic:
@@ -219,6 +217,11 @@ class WorkingSet:
             else:
                 trials = line.damped(starts, self._minimize_model(batch, after_rejection=True))
         return line.result()
+
+    def _row_sweeps_are_slow(self, steps: int) -> bool:
+        if not isinstance(self.model, RowSweepModel) or self.penalty.size > costs.GRAM_CHOICE:
+            return False
+        return self.model.gave_up or steps > costs.ROW_SWEEP_PATIENCE
 
     def polish(self, found: Iterates, target: float) -> Iterates:
         """Take full Newton steps from one point at λ = 0, where a small gradient proves little.
