@@ -17,6 +17,10 @@ class DataError(ValueError):
     """The data, the formula or an option cannot give a model. The message names the cause."""
 
 
+class AbsentClass(DataError):
+    """Some training rows lack a class, or any event. Resampling adds its own remedy."""
+
+
 class ConvergenceError(RuntimeError):
     """A requested fit could not be certified as the optimum."""
 

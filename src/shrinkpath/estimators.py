@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,9 +21,10 @@ except ModuleNotFoundError as error:
     raise ImportError("shrinkpath.estimators needs scikit-learn: install shrinkpath[sklearn].") from error
 
 from shrinkpath.errors import DataError
-from shrinkpath.families import Cox, Family, as_family
-from shrinkpath.inputs import options
-from shrinkpath.models import ElasticNet
+from shrinkpath.families import Family, as_family
+from shrinkpath.data import options
+from shrinkpath.fitting.paths import GridRequest
+from shrinkpath.models.elastic_net import ElasticNet
 from shrinkpath.results.fit import Fit
 
 __all__ = ["ElasticNetClassifier", "ElasticNetClassifierCV", "ElasticNetRegressor", "ElasticNetRegressorCV"]
@@ -31,6 +32,16 @@ __all__ = ["ElasticNetClassifier", "ElasticNetClassifierCV", "ElasticNetRegresso
 # scikit-learn reads the parameters from the signature of __init__, which a dataclass writes for us.
 _parameters = dataclass(eq=False, repr=False, kw_only=True)
 _INPUT: dict[str, Any] = {"accept_sparse": ["csc", "csr"], "dtype": np.float64}
+
+
+class _Net(ElasticNet):
+    """As in scikit-learn, an automatic grid is solved whole. But `eps` has a default, so it does not end a search."""
+
+    def _grid_request(
+        self, lambdas: Any, n_lambdas: int | None, min_ratio: float | None, max_nonzero: int | None
+    ) -> GridRequest:
+        request = super()._grid_request(lambdas, n_lambdas, min_ratio, max_nonzero)
+        return replace(request, stops_early=False, open_ended=request.automatic)
 
 
 @_parameters
@@ -63,7 +74,7 @@ class _Adapter(BaseEstimator):
             totals = np.bincount(y, weights != 0)
             if totals.any() and not totals.all():
                 raise DataError(f"No row of class {self.classes_[totals.argmin()]} has any weight.")
-        return ElasticNet.from_arrays(
+        return _Net.from_arrays(
             X,
             y,
             family=family,
@@ -88,7 +99,7 @@ class _Adapter(BaseEstimator):
         return given if sparse.issparse(checked) else pd.DataFrame(checked, columns=self.feature_names_in_, copy=False)
 
     def _keep(self, fit: Fit) -> Self:
-        self.fit_ = fit
+        self.fit_ = fit.detached()
         table, p = np.array(pd.DataFrame(fit.coef)).T, self.n_features_in_
         self.coef_ = table[:, -p:]
         self.intercept_ = table[:, 0] if table.shape[1] > p else np.zeros(len(table))
@@ -106,7 +117,7 @@ class _Regressor(RegressorMixin, _Adapter):
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Family]:
         family = as_family("gaussian" if self.family is None else self.family)
-        if isinstance(family, Cox):  # scikit-learn cannot check a structured y
+        if "concordance" in family.metric_names:  # scikit-learn cannot check a structured y
             checked = validate_data(self, X, **_INPUT)
             y = np.asarray(y)
         else:
@@ -116,7 +127,7 @@ class _Regressor(RegressorMixin, _Adapter):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or for Cox the concordance."""
         check_is_fitted(self, "fit_")
-        if not isinstance(self.fit_.family, Cox):
+        if "concordance" not in self.fit_.family.metric_names:
             return super().score(X, y, sample_weight)
         X = validate_data(self, X, reset=False, **_INPUT)
         return float(self.fit_.assess(X, y, weights=sample_weight)["concordance"])
@@ -206,13 +217,9 @@ class _CrossValidated(_Adapter):
         splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, **split_params))
         scorer = _as_scorer(self.metric)
         metric = self.metric if scorer is None else self._loss_from(scorer, family, y.dtype)
-        results = []
-        for mix in mixes:
-            model = self._model(X, y, sample_weight, family, mix)
-            results.append(model.cv(splits, metric=metric, lambdas=self._grid(model), l1_ratio=mix))
-        sign = -1 if results[0]._metric.higher_is_better else 1
-        fit = min(results, key=lambda result: sign * result.best["mean"]).at(self.rule)
-        table = pd.concat([result.table for result in results], ignore_index=True)
+        model = self._model(X, y, sample_weight, family, mixes[0])
+        result = model.cv(splits, metric=metric, l1_ratio=mixes, **self._grid())
+        fit, table = result.at(self.rule), result.table
         if scorer is not None:
             table["mean"] *= -1
         self.cv_results_ = table.rename(columns={"lambda": "alpha"})
@@ -233,12 +240,13 @@ class _CrossValidated(_Adapter):
 
         return negated_score
 
-    def _grid(self, model: ElasticNet) -> Any:
+    def _grid(self) -> dict[str, Any]:
         if not isinstance(self.alphas, numbers.Integral):
-            return self.alphas
-        count = options.count("alphas", self.alphas, 1, options.MOST_LAMBDAS)
-        eps = options.number("eps", self.eps, 0, 1, open_ends=True)
-        return model.path(n_lambdas=1).lambdas[0] * np.geomspace(1, eps, count)
+            return {"lambdas": self.alphas}
+        return {
+            "n_lambdas": options.count("alphas", self.alphas, 1, options.MOST_LAMBDAS),
+            "min_ratio": options.number("eps", self.eps, 0, 1, open_ends=True),
+        }
 
 
 def _as_scorer(metric: Any) -> Callable[..., float] | None:

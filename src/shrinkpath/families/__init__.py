@@ -45,6 +45,8 @@ def as_family(family: str | Family | type[Family]) -> Family:
     if isinstance(family, type) and issubclass(family, Family):
         return family()
     name = str(family).lower().replace(".", "_").replace(" ", "_")
+    if name == "tweedie":
+        raise DataError("The Tweedie family needs its power. Write family=shrinkpath.families.Tweedie(power=1.5).")
     if name not in _NAMED:
         raise DataError(
             f"Unknown family {family!r}. Use one of {', '.join(_NAMED)}, or an object from shrinkpath.families."

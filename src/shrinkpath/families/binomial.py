@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from shrinkpath.errors import DataError, some
+from shrinkpath.errors import AbsentClass, DataError, some
 from shrinkpath.families.base import Family
 from shrinkpath.families.links import Link, Logit, ProbabilityLink
 from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, as_shares, has_columns, x_log
+from shrinkpath.inferences import Inference
 
 # Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
 PROBABILITY_FLOOR = 1e-5
@@ -20,11 +21,24 @@ class Binomial(Family):
     `link` is "logit", "probit", "cloglog" or a `Link`.
     """
 
-    classifies = fixed_dispersion = True
+    classifies = fixed_dispersion = can_separate = True
+    metric_names = (*Family.metric_names, "class", "auc")
+    prediction_types = (*Family.prediction_types, "class")
+    diagnostic_plot = "roc"
+    inferences = frozenset(Inference)
     unbounded_cause = "the classes are separable, wholly or in part"
 
     def __init__(self, link: str | Link = "logit") -> None:
         super().__init__(link)
+
+    def describe(self, labels: tuple | None) -> str:
+        return f"{self!r}, modelling the probability of {labels[1]}" if labels else repr(self)
+
+    def predicted_classes(self, eta: np.ndarray) -> np.ndarray:
+        return (self.mean(eta[:, 0]) > 0.5).astype(np.int64)
+
+    def class_shares(self, y: np.ndarray) -> np.ndarray:
+        return np.concatenate([1 - y, y])
 
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu * (1 - mu)
@@ -46,13 +60,13 @@ class Binomial(Family):
                 return Outcome(y, weights, labels=(0, 1))
         codes, labels = as_classes(response, labels)
         if len(labels) != 2:
-            remedy = "Use family='multinomial', or give proportions between 0 and 1. " * (len(labels) > 2)
-            raise DataError(f"A binomial response needs two classes, but has {some(labels)}. {remedy}".strip())
+            remedy = " Use family='multinomial', or give proportions between 0 and 1." if len(labels) > 2 else ""
+            raise DataError(f"A binomial response needs two classes, but has {some(labels)}.{remedy}")
         return Outcome(codes[None].astype(np.float64), weights, labels=labels)
 
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
         if labels and not 0 < mean[0] < 1:
-            raise DataError(f"Class {labels[int(mean[0] <= 0)]!r} has no rows of positive weight.")
+            raise AbsentClass(f"Class {labels[int(mean[0] <= 0)]!r} has no rows of positive weight.")
         return self.link.link(mean)
 
     def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,6 +113,9 @@ class Binomial(Family):
 
     def strata_for_folds(self, outcome: Outcome) -> np.ndarray:
         return (outcome.y[0] > 0).astype(np.int64) + (outcome.y[0] == 1)
+
+    def labels_for_splitter(self, outcome: Outcome) -> np.ndarray:
+        return (outcome.y[0] > 0.5).astype(np.int64)
 
     def separates(self, outcome: Outcome, eta: np.ndarray) -> bool:
         y, used = outcome.y[0], outcome.weights > 0

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from shrinkpath.errors import DataError
-from shrinkpath.families.base import SMALL_GAIN, Family
+from shrinkpath.errors import AbsentClass, DataError
+from shrinkpath.families.base import SMALL_GAIN, Family, Residuals
 from shrinkpath.families.concordance import concordance
 from shrinkpath.families.outcome import Outcome, as_numbers, require
 from shrinkpath.families.partial_likelihood import PartialLikelihood
@@ -27,7 +27,10 @@ class Cox(Family):
     """
 
     has_intercept = by_rows = False
-    fixed_dispersion = True
+    fixed_dispersion = can_separate = True
+    metric_names = ("deviance", "concordance")
+    prediction_types = ("response", "link", "risk")
+    diagnostic_plot = "survival"
     unbounded_cause = "the predictors order the survival times perfectly, or some group has no events"
     # At a fit: the log cumulative hazard at η = 0 by event time, with a column for each stratum.
     log_baseline: pd.DataFrame | None = None
@@ -69,7 +72,7 @@ class Cox(Family):
 
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
         if not mean[-1] > 0:
-            raise DataError("There are no events of positive weight, so a Cox model has nothing to fit.")
+            raise AbsentClass("There are no events of positive weight, so a Cox model has nothing to fit.")
         return np.zeros(1)
 
     def gradient_unit(self, mean: np.ndarray, deviation: np.ndarray) -> float:
@@ -89,6 +92,47 @@ class Cox(Family):
         family.log_baseline = self.likelihood(outcome, 1.0).log_baseline(eta)
         family.stratified = outcome.strata is not None
         return family
+
+    def check_layout(self, survival: bool | None, stratified: bool) -> None:
+        if survival is False:
+            raise DataError("family='cox' and Surv(time, event) on the left of the formula go together.")
+
+    def counts_copies(self) -> bool:
+        return self.ties == "breslow"  # Efron's rule tells the copies of an event apart
+
+    def effective_n(self, n: int, y_mean: np.ndarray) -> float:
+        """The events."""
+        return n * float(y_mean[-1])
+
+    def residuals(self, outcome: Outcome, eta: np.ndarray) -> Residuals:
+        # The gradient in η is each row's expected events less its observed ones.
+        gradient = self.likelihood(outcome, 1.0).evaluate(eta[None].copy())[1][0]
+        return Residuals(-gradient / outcome.weights, "martingale residual", eta, "linear predictor")
+
+    def for_metric(self, outcome: Outcome, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        has_start = np.isfinite(outcome.y[0, 0])
+        relative_risk = np.exp(eta[:, 0] - eta[:, 0].mean(axis=1, keepdims=True))
+        return outcome.y[0 if has_start else 1 :].T, relative_risk
+
+    def perfect_predictions(self, outcome: Outcome) -> np.ndarray:
+        return np.exp(-pd.Series(outcome.y[1]).rank(pct=True).to_numpy())
+
+    def known_strata(self) -> pd.Index | None:
+        assert self.log_baseline is not None
+        return self.log_baseline.columns if self.stratified else None
+
+    def survival(self, eta: np.ndarray, strata: pd.Categorical | None, times: Any) -> pd.DataFrame:
+        baseline = self.log_baseline
+        assert baseline is not None
+        if (strata is None) == self.stratified:
+            raise DataError("Give the new rows' strata if, and only if, the model has strata.")
+        curves = np.zeros(len(eta), np.int64) if strata is None else baseline.columns.get_indexer(np.asarray(strata))
+        times = baseline.index[1:].to_numpy() if times is None else np.array(times, np.float64, ndmin=1)
+        if np.isnan(times).any():
+            raise DataError("times must not be missing.")
+        log_hazard = baseline.to_numpy()[baseline.index.searchsorted(times, side="right") - 1].T[curves]
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(np.exp(-np.exp(log_hazard + eta[:, None])), columns=pd.Index(times, name="time"))
 
     def strata_for_folds(self, outcome: Outcome) -> np.ndarray:
         return outcome.y[2].astype(np.int64)

@@ -6,17 +6,22 @@ from typing import Any
 import numpy as np
 
 from shrinkpath.errors import DataError
-from shrinkpath.families.base import SMALL_GAIN, Family
+from shrinkpath.families.base import FOR_SEVERAL_OUTPUTS, SMALL_GAIN, Family
 from shrinkpath.families.links import Identity, Link
 from shrinkpath.families.outcome import Outcome, as_numbers, column_names, has_columns
+from shrinkpath.inferences import Inference
 
 
 class Gaussian(Family):
     """Squared error: the loss is ½ Σ w (y − μ)²."""
 
+    inferences = frozenset(Inference)
+
     def __init__(self, link: str | Link = "identity") -> None:
         super().__init__(link)
         self.quadratic = isinstance(self.link, Identity)
+        if self.quadratic:
+            self.metric_names = ("mse", "rmse", "mae", "r2", "deviance")
 
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return np.ones_like(mu)
@@ -39,6 +44,7 @@ class MultiGaussian(Gaussian):
     """Squared error summed over several responses. A column enters for all of them or for none."""
 
     multiple = grouped = True
+    inferences = FOR_SEVERAL_OUTPUTS
 
     def __init__(self) -> None:
         super().__init__()

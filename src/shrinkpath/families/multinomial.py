@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkpath.errors import DataError, some
-from shrinkpath.families.base import Family, Likelihood
+from shrinkpath.errors import AbsentClass, DataError, some
+from shrinkpath.families.base import FOR_SEVERAL_OUTPUTS, Family, Likelihood
 from shrinkpath.families.binomial import PROBABILITY_FLOOR
 from shrinkpath.families.outcome import (
     Outcome,
@@ -26,7 +26,13 @@ class Multinomial(Family):
     With `grouped=True` a column enters for all classes or for none.
     """
 
-    multiple = classifies = fixed_dispersion = True
+    multiple = classifies = fixed_dispersion = can_separate = True
+    redundant_outputs = 1
+    metric_names = (*Family.metric_names, "class")
+    prediction_types = (*Family.prediction_types, "class")
+    diagnostic_plot = "roc"
+    output_name = "class"
+    inferences = FOR_SEVERAL_OUTPUTS
     unbounded_cause = "the classes are separable, wholly or in part"
 
     def __init__(self, grouped: bool = False) -> None:
@@ -57,7 +63,7 @@ class Multinomial(Family):
 
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
         if labels and not mean.all():
-            raise DataError(f"Class {labels[int(mean.argmin())]!r} has no rows of positive weight.")
+            raise AbsentClass(f"Class {labels[int(mean.argmin())]!r} has no rows of positive weight.")
         return np.log(mean) - np.log(mean).mean()
 
     def gradient_unit(self, mean: np.ndarray, deviation: np.ndarray) -> float:
@@ -66,6 +72,12 @@ class Multinomial(Family):
     def mean(self, eta: np.ndarray) -> np.ndarray:
         odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
         return odds / odds.sum(axis=-2, keepdims=True)
+
+    def predicted_classes(self, eta: np.ndarray) -> np.ndarray:
+        return eta.argmax(axis=1)
+
+    def class_shares(self, y: np.ndarray) -> np.ndarray:
+        return y
 
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return 2 * (x_log(y, y) - x_log(y, mu))
@@ -102,5 +114,7 @@ class Multinomial(Family):
 
 
 class _Softmax(Likelihood):
+    """The multinomial likelihood, whose Hessian couples the classes."""
+
     def coupling(self, eta: np.ndarray) -> np.ndarray:
         return np.sqrt(self.weights) * self.family.mean(eta)

@@ -11,20 +11,46 @@ from shrinkpath.errors import DataError, some
 
 @dataclass(frozen=True)
 class Outcome:
+    """The response of some rows, and their weights, offsets and strata."""
+
     y: np.ndarray  # one row for each class or response; for Cox, start, stop and event
-    weights: np.ndarray  # as given, times the number of trials
+    weights: np.ndarray  # as given, times the number of trials and the frequency
     offset: np.ndarray | None = None  # shaped as the linear predictor
     strata: pd.Categorical | None = None
     labels: tuple | None = None  # the classes, or the names of several responses
+    frequency: np.ndarray | None = None  # the number of observations that each row stands for
 
     @property
     def n(self) -> int:
         return len(self.weights)
 
+    @property
+    def copies(self) -> np.ndarray:
+        """The observations of positive weight in each row."""
+        present = self.weights > 0
+        return present.astype(np.int64) if self.frequency is None else self.frequency * present
+
+    @property
+    def count(self) -> int:
+        """The observations of positive weight."""
+        return int(np.count_nonzero(self.weights) if self.frequency is None else self.copies.sum())
+
+    def with_copies(self, copies: np.ndarray) -> "Outcome":
+        """The same rows, each standing for this many observations."""
+        each = self.weights if self.frequency is None else self.weights / np.maximum(self.frequency, 1)
+        return replace(self, weights=each * copies, frequency=copies)
+
+    def without(self, rows: np.ndarray) -> "Outcome":
+        """The same rows, with no weight on these."""
+        weights = self.weights.copy()
+        weights[rows] = 0
+        return replace(self, weights=weights)
+
     def rows(self, rows: slice | np.ndarray) -> "Outcome":
         offset = None if self.offset is None else self.offset[:, rows]
         strata = None if self.strata is None else self.strata[rows]
-        return replace(self, y=self.y[:, rows], weights=self.weights[rows], offset=offset, strata=strata)
+        frequency = None if self.frequency is None else self.frequency[rows]
+        return Outcome(self.y[:, rows], self.weights[rows], offset, strata, self.labels, frequency)
 
 
 def require(valid: np.ndarray, values: np.ndarray, problem: str) -> None:

@@ -8,6 +8,7 @@ from shrinkpath.errors import DataError
 from shrinkpath.families.base import SMALL_GAIN, Family
 from shrinkpath.families.links import Link, Log
 from shrinkpath.families.outcome import require
+from shrinkpath.inferences import Inference
 
 
 class Tweedie(Family):
@@ -76,6 +77,7 @@ class Poisson(Tweedie):
     """Counts, or rates with exposure as the weight."""
 
     fixed_dispersion = True
+    inferences = frozenset(Inference)
 
     def __init__(self, link: str | Link = "log") -> None:
         super().__init__(1, link)

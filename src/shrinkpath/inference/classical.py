@@ -3,48 +3,46 @@
 import numpy as np
 import pandas as pd
 
-from shrinkpath.inference.criteria import deviance, is_wide
-from shrinkpath.inference.freedom import LARGEST_ONCE, spectrum
-from shrinkpath.inference.rows import fitted_predictor, rows_of
-from shrinkpath.solver.engine import Engine
-from shrinkpath.solver.track import Track
+from shrinkpath.data.points import Points
+from shrinkpath.fitting.degrees_of_freedom import LARGEST_ONCE, spectrum
+from shrinkpath.fitting.method import Fitter
+from shrinkpath.fitting.objective import Objective
+from shrinkpath.inference.criteria import deviance
+from shrinkpath.inferences import Inference
 
 
-def is_unpenalised(engine: Engine, point: Track) -> bool:
-    return bool(point.lambdas[0] == 0 or engine.penalty.unpenalised.all()) and not engine.fixed_ridge
-
-
-def why_not(engine: Engine) -> str | None:
+def why_not(fitter: Fitter) -> str | None:
     """Why an unpenalised fit has no classical table."""
+    objective = fitter.objective
     reasons = {
-        "the coefficients have bounds": engine.penalty.bounded,
-        "there are several classes or responses": engine.outputs > 1,
-        "the rows do not outnumber the columns": is_wide(engine),
-        f"there are more than {LARGEST_ONCE:,} columns": engine.penalty.size > LARGEST_ONCE,
-        "there are no coefficients": engine.penalty.size == 0,
+        "the coefficients have bounds": objective.penalty.bounded,
+        "the rows do not outnumber the columns": objective.is_wide,
+        f"there are more than {LARGEST_ONCE:,} columns": objective.penalty.size > LARGEST_ONCE,
+        "there are no coefficients": objective.penalty.size == 0,
     }
-    return next(filter(reasons.get, reasons), None)
+    return fitter.why_not(Inference.STANDARD_ERRORS) or next(filter(reasons.get, reasons), None)
 
 
-def dispersion(engine: Engine, point: Track, parameters: float) -> float:
+def dispersion(objective: Objective, point: Points, parameters: float) -> float:
     """Pearson's estimate, as R's glm has it; the deviance's when the rows are out of reach."""
-    family, rows = engine.family, rows_of(engine.sample)
+    family, rows = objective.family, objective.sample.in_memory
     if family.fixed_dispersion:
         return 1.0
-    if (left := engine.sample.statistics.n - parameters) <= 0:
+    if (left := objective.sample.statistics.n - parameters) <= 0:
         return np.inf
     if family.quadratic or rows is None:
-        return float(deviance(engine, point)[0] / left)
-    mu = family.mean(fitted_predictor(rows, point))[0, 0]
+        return float(deviance(objective, point)[0] / left)
+    mu = family.mean(rows.predictor(point))[0, 0]
     squares = rows.outcome.weights * (rows.outcome.y[0] - mu) ** 2 / family.variance(mu)
     return float(squares.sum(where=rows.weights > 0) / left)
 
 
-def standard_errors(engine: Engine, point: Track) -> tuple[np.ndarray, float]:
+def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, float]:
     """For each coefficient, the intercept first, and the tests' degrees of freedom. NaN where aliased."""
-    (columns, center, unit, intercept, _), statistics = engine.scaling, engine.sample.statistics
-    theta = engine.theta(point)[0]
-    information = engine.solver.problem.restrict(np.arange(len(theta))).hessian(theta, expected=True)
+    scaling, statistics = objective.scaling, objective.sample.statistics
+    columns, center, unit, intercept = scaling.columns, scaling.center, scaling.unit, scaling.intercept
+    theta = objective.theta(point)[0]
+    information = objective.solver.problem.restrict(np.arange(len(theta))).hessian(theta, expected=True)
     scale = information.diagonal() ** -0.5
     values, vectors = spectrum(information * np.outer(scale, scale))
     # Each row is one reported coefficient as a combination of the solver's.
@@ -55,10 +53,10 @@ def standard_errors(engine: Engine, point: Track) -> tuple[np.ndarray, float]:
     contrasts *= scale
     projected = contrasts @ vectors
     estimable = (projected**2).sum(axis=1) > (1 - 1e-8) * (contrasts**2).sum(axis=1)
-    variances = projected**2 @ (dispersion(engine, point, len(values)) / statistics.weight / values)
+    variances = projected**2 @ (dispersion(objective, point, len(values)) / statistics.weight / values)
     errors = np.full(intercept + len(statistics.mean), np.nan)
     errors[np.append(columns + intercept, 0)[: len(theta)]] = np.where(estimable, np.sqrt(variances), np.nan)
-    return errors, np.inf if engine.family.fixed_dispersion else statistics.n - len(values)
+    return errors, np.inf if objective.family.fixed_dispersion else statistics.n - len(values)
 
 
 def wald_table(estimates: np.ndarray, errors: np.ndarray, df: float, level: float) -> pd.DataFrame:

@@ -5,11 +5,10 @@ import pandas as pd
 
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome
-from shrinkpath.inference.metrics import class_shares, predicted_classes
 
 
 def confusion_matrix(family: Family, test: Outcome, eta: np.ndarray, labels: list) -> pd.DataFrame:
-    predicted, weights = predicted_classes(family, eta)[0], class_shares(family, test) * test.weights
+    predicted, weights = family.predicted_classes(eta)[0], family.class_shares(test.y) * test.weights
     counts = np.array([np.bincount(predicted, row, len(labels)) for row in weights])
     if np.allclose(counts, counts.round(), rtol=0, atol=1e-8):
         counts = counts.round().astype(np.int64)

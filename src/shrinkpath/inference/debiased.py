@@ -6,47 +6,45 @@ Each coefficient takes one Newton step along z, the part of its column that the 
 import numpy as np
 
 from shrinkpath import parallel
+from shrinkpath.data.points import Points
+from shrinkpath.data.samples import RowSample, require_rows
 from shrinkpath.errors import DataError
-from shrinkpath.families import Binomial, Gaussian, Poisson
+from shrinkpath.families import Gaussian
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.fitting.degrees_of_freedom import LARGEST_EACH, spectrum
+from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.inference.classical import dispersion
-from shrinkpath.inference.freedom import LARGEST_EACH, intercept_count, spectrum
-from shrinkpath.inference.rows import fitted_predictor, require_rows
-from shrinkpath.penalties import PenaltySpec
-from shrinkpath.solver.engine import Engine, Specification
-from shrinkpath.solver.samples import RowSample
-from shrinkpath.solver.track import Track
+from shrinkpath.penalties.elastic_net import ElasticNetPenalty
 
 # The nodewise λ in units of √(log p / n). Smaller trades wider intervals for less bias.
 _NODEWISE = 0.5
 
 
-def debias(engine: Engine, point: Track, df: float, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def debias(objective: Objective, point: Points, df: float, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Estimates and standard errors for these columns, in the data's units. NaN where there is none."""
-    family, (columns, _, unit, intercept, _) = engine.family, engine.scaling
-    if not isinstance(family, Gaussian | Binomial | Poisson) or family.multiple:
-        raise DataError(f"Debiased intervals are for Gaussian, binomial and Poisson models, not {family!r}.")
-    if engine.spec.penalty.l1_ratio == 0 or engine.penalty.bounded:
+    family, scaling = objective.family, objective.scaling
+    columns, unit, intercept = scaling.columns, scaling.unit, scaling.intercept
+    if objective.spec.penalty.l1_ratio == 0 or objective.penalty.bounded:
         raise DataError("Debiased intervals need a sparse fit without bounds. Use Lasso or ElasticNet.")
-    rows = require_rows(engine.sample, "debiased()")
+    rows = require_rows(objective.sample, "debiased()")
     n, total = rows.statistics.n, rows.statistics.weight
-    design = rows.row_problem(engine.scaling, total).design
-    likelihood, eta = family.likelihood(rows.outcome, total), fitted_predictor(rows, point)
+    design = rows.row_problem(objective.scaling, total).design
+    likelihood, eta = family.likelihood(rows.outcome, total), rows.predictor(point)
     weights = likelihood.curvature(eta, expected=True)[0, 0]
     slopes = likelihood.evaluate(eta)[1][0, 0]
-    noise = dispersion(engine, point, df + intercept_count(engine)) / total
-    theta, inverse = engine.theta(point)[0], None
+    noise = dispersion(objective, point, df + objective.intercept_count) / total
+    theta, inverse = objective.theta(point)[0], None
     if design.p <= min(n / 2, LARGEST_EACH):
         values, vectors = spectrum(design.gram(weights))
         inverse = vectors / values @ vectors.T if len(values) == design.p else None
 
     def nodewise_residual(place: int, x: np.ndarray) -> np.ndarray:
         factors = np.full(rows.design.p, np.inf)
-        factors[columns] = engine.penalty.by_coordinate(~engine.penalty.unpenalised)[: len(columns)]
+        factors[columns] = objective.penalty.by_coordinate(~objective.penalty.unpenalised)[: len(columns)]
         factors[columns[place]] = np.inf
         sample = RowSample(rows.design, Outcome(x[None], weights), Gaussian())
         lam = _NODEWISE * sample.statistics.y_deviation * np.sqrt(np.log(design.p + 1) / n)
-        node = Engine(sample, Specification(PenaltySpec(1.0, factors), intercept), 1).solve(lam).complete()
+        node = Objective(sample, Specification(ElasticNetPenalty(1.0, factors), intercept), 1).solve(lam).complete()
         return x - node.predictor(rows.design)[0, 0]
 
     def corrected(column: int) -> tuple[float, float]:

@@ -7,63 +7,64 @@ response and of the other columns the gradient is about normal, with the varianc
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data.points import Points
+from shrinkpath.data.samples import require_rows
+from shrinkpath.fitting.method import Fitter
+from shrinkpath.fitting.objective import Objective
 from shrinkpath.inference.classical import dispersion
-from shrinkpath.inference.freedom import intercept_count
-from shrinkpath.inference.rows import fitted_predictor, require_rows, rows_of
-from shrinkpath.solver.engine import Engine
-from shrinkpath.solver.track import Track
+from shrinkpath.inferences import Inference
 
 
-def why_not(engine: Engine) -> str | None:
+def why_not(fitter: Fitter) -> str | None:
+    objective = fitter.objective
     reasons = {
-        "ridge selects nothing": engine.spec.penalty.l1_ratio == 0,
-        "there are several classes or responses": engine.outputs > 1,
-        "columns enter in groups": engine.penalty.grouped,
-        "the penalty factors were learnt from the response": hasattr(engine, "pilot"),
-        "the coefficients are rescaled": engine.inflation != 1,
-        "it needs the rows in memory": not engine.family.quadratic and rows_of(engine.sample) is None,
+        "ridge selects nothing": not objective.spec.penalty.selects,
+        "columns enter in groups": objective.penalty.grouped,
+        "it needs the rows in memory": not objective.family.quadratic and objective.sample.in_memory is None,
     }
-    return next(filter(reasons.get, reasons), None)
+    return fitter.why_not(Inference.FALSE_DISCOVERIES) or next(filter(reasons.get, reasons), None)
 
 
-def selected_counts(engine: Engine, track: Track) -> np.ndarray:
+def selected_counts(objective: Objective, points: Points) -> np.ndarray:
     """The nonzero columns among the penalised."""
-    factors = engine.spec.penalty.factors
-    return (track.active & (True if factors is None else factors[track.columns] > 0)).sum(axis=1)
+    factors = objective.spec.penalty.factors
+    return (points.active & (True if factors is None else factors[points.columns] > 0)).sum(axis=1)
 
 
-def false_discoveries(engine: Engine, track: Track) -> pd.DataFrame:
+def false_discoveries(fitter: Fitter, points: Points) -> pd.DataFrame:
     """For each λ: the columns `selected`, the number `expected_false`, and their ratio `mfdr`."""
     from scipy import special  # slow to import
 
-    count, blocks = len(engine.scaling.columns), engine.penalty.blocks
+    objective = fitter.objective
+    count, blocks = len(objective.scaling.columns), objective.penalty.blocks
     l1 = blocks.l1[:count]
     tails = (l1 > 0) * (1 * (blocks.lower[:count] < 0) + (blocks.upper[:count] > 0))
-    selected, expected = selected_counts(engine, track), np.zeros(len(track))
-    for k, lam in enumerate(engine.lasso_lambdas(track)):
-        point = track.take([k])
-        noise = dispersion(engine, point, len(point.columns) + intercept_count(engine))
-        spread = np.sqrt(noise * _information(engine, point) / engine.sample.statistics.weight)
+    selected, expected = selected_counts(objective, points), np.zeros(len(points))
+    for k, lam in enumerate(fitter.objective_lambdas(points)):
+        point = points.take([k])
+        noise = dispersion(objective, point, len(point.columns) + objective.intercept_count)
+        spread = np.sqrt(noise * _information(objective, point) / objective.sample.statistics.weight)
         expected[k] = tails @ np.nan_to_num(special.ndtr(-lam * l1 / spread))
     expected = np.minimum(expected, selected)
     rate = expected / np.maximum(selected, 1)
-    return pd.DataFrame({"lambda": track.lambdas, "selected": selected, "expected_false": expected, "mfdr": rate})
+    return pd.DataFrame({"lambda": points.lambdas, "selected": selected, "expected_false": expected, "mfdr": rate})
 
 
-def _information(engine: Engine, point: Track) -> np.ndarray:
+def _information(objective: Objective, point: Points) -> np.ndarray:
     """The variance of one row's score for each column, net of the intercept and of the dispersion."""
-    (columns, _, unit, intercept, _), statistics = engine.scaling, engine.sample.statistics
+    scaling, statistics = objective.scaling, objective.sample.statistics
+    columns, unit, intercept = scaling.columns, scaling.unit, scaling.intercept
     total, mean, deviation = 1.0, statistics.mean, statistics.deviation
-    if not engine.family.quadratic:
-        rows = require_rows(engine.sample, "The false discovery rate")
-        likelihood = engine.family.likelihood(rows.outcome, statistics.weight)
-        eta, used = fitted_predictor(rows, point), rows.weights > 0
+    if not objective.family.quadratic:
+        rows = require_rows(objective.sample, "The false discovery rate")
+        likelihood = objective.family.likelihood(rows.outcome, statistics.weight)
+        eta, used = rows.predictor(point), rows.weights > 0
         weights = np.where(used, likelihood.curvature(eta, expected=True)[0, 0], 0)
         total = weights.sum()
         mean, deviation = rows.design.moments(weights / total)
-        if engine.family.fixed_dispersion:
+        if objective.family.fixed_dispersion:
             # Signal that shrinkage leaves in the residuals spreads a noise column's gradient further.
             total = max(total, (likelihood.evaluate(eta)[1][0, 0] ** 2 / rows.weights).sum(where=used))
-    if engine.family.has_intercept and not intercept:
+    if objective.family.has_intercept and not intercept:
         deviation = np.hypot(deviation, mean)
     return total * (deviation[columns] / unit) ** 2

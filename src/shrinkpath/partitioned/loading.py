@@ -13,10 +13,10 @@ from shrinkpath.errors import DataError
 from shrinkpath.families import Family
 from shrinkpath.families.multinomial import MOST_CLASSES
 from shrinkpath.families.outcome import has_columns
-from shrinkpath.inputs import arrays
-from shrinkpath.inputs.dataset import Dataset, refuse_column_names
-from shrinkpath.inputs.deferred import is_deferred, is_deferred_frame
-from shrinkpath.inputs.schema import Schema, as_strata, read_outcome
+from shrinkpath.data import arrays
+from shrinkpath.data.dataset import DataOptions, Dataset
+from shrinkpath.data.deferred import is_deferred, is_deferred_frame
+from shrinkpath.data.schema import Schema, as_strata, read_outcome
 from shrinkpath.partitioned.passes import Place, total
 from shrinkpath.partitioned.sample import PartitionedSample
 from shrinkpath.partitioned.sources import Sources
@@ -25,14 +25,16 @@ from shrinkpath.partitioned.sources import Sources
 MOST_COEFFICIENTS = 2_000
 
 
-class FoldColumn(NamedTuple):
-    """Fold labels that each partition takes from its own rows."""
+class LabelColumn(NamedTuple):
+    """Labels of folds or clusters that each partition takes from its own rows."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class PartitionedDataset(Dataset):
+    """A dataset whose rows stay in a Dask collection."""
+
     collection: Any = None
     sources: Sources | None = None
 
@@ -40,9 +42,9 @@ class PartitionedDataset(Dataset):
     def table(self) -> Any:
         return self.collection
 
-    def fold_labels(self, name: str) -> FoldColumn:
+    def labels_in(self, name: str) -> LabelColumn:
         formulas.column(self.collection._meta, name)  # for the error that names the nearest column
-        return FoldColumn(name)
+        return LabelColumn(name)
 
 
 class _Seen(NamedTuple):
@@ -54,22 +56,12 @@ class _Seen(NamedTuple):
 
 
 def from_formula(
-    formula: str,
-    data: Any,
-    family: Family,
-    *,
-    context: Mapping[str, Any],
-    weights: Any,
-    offset: Any,
-    contrasts: str,
-    missing: str,
-    threads: int | None,
-    reserved: Collection[str] = (),
+    formula: str, data: Any, options: DataOptions, context: Mapping[str, Any], reserved: Collection[str] = ()
 ) -> Dataset:
+    family, extras = options.family, options.by_row
     _require_sum_over_rows(family)
     if not is_deferred_frame(data) or data.ndim != 2:
         raise DataError("A formula needs a Dask data frame. For Dask arrays, use from_arrays.")
-    extras = {"weights": weights, "offset": offset}
     named = {role: given for role, given in extras.items() if isinstance(given, str)}
     # A variable that only shares its name with a column may be large, and must not travel with every task.
     context = {
@@ -81,8 +73,8 @@ def from_formula(
         formulas.survey,
         formula,
         context=context,
-        contrasts=contrasts,
-        missing=missing,
+        contrasts=options.contrasts,
+        missing=options.missing,
         extras=named,
         reserved=reserved,
     )
@@ -104,29 +96,19 @@ def from_formula(
         encoder.intercept,
         None if responses is None else _labels(family, responses),
         encoder=encoder,
-        offset=named.get("offset", offset is not None),
-        weights=named.get("weights"),
         rows_used=found.n_complete,
         rows_dropped=found.n_rows - found.n_complete,
         missing=found.missing,
+        **options.schema_fields,
     )
     sources.lengths = seen.lengths
-    return _dataset(schema, sources, threads, data)
+    return _dataset(schema, sources, options.threads, data)
 
 
-def from_arrays(
-    X: Any,
-    y: Any,
-    family: Family,
-    *,
-    intercept: bool,
-    weights: Any,
-    offset: Any,
-    strata: Any,
-    threads: int | None,
-) -> Dataset:
+def from_arrays(X: Any, y: Any, options: DataOptions, intercept: bool, strata: Any) -> Dataset:
+    family = options.family
     _require_sum_over_rows(family)
-    refuse_column_names(weights, offset)
+    options.refuse_column_names()
     if y is None or strata is not None:  # the usual errors
         read_outcome(family, y if y is None else [0], 1, None, None, as_strata([0], 1))
     if X.ndim == 1:
@@ -136,15 +118,15 @@ def from_arrays(
     if X.ndim != 2 or not p > 0:
         raise DataError(f"X must have rows and a known number of columns, not shape {X.shape}.")
     _require_few_enough(p)
-    schema = Schema(family, p, intercept, None, columns=columns, offset=offset is not None)
-    sources = Sources(X, {"y": y, "weights": weights, "offset": offset})
+    schema = Schema(family, p, intercept, None, columns=columns, **options.schema_fields)
+    sources = Sources(X, {"y": y, **options.by_row})
     seen = total(partial(_survey_arrays, schema), _merge, sources.partitions("y"))
     if seen is None or not sum(seen.lengths):
         raise DataError("X has no rows.")
     labels = None if seen.responses is None else _labels(family, seen.responses)
     schema = replace(schema, labels=labels, rows_used=sum(seen.lengths))
     sources.lengths = seen.lengths
-    return _dataset(schema, sources, threads, None)
+    return _dataset(schema, sources, options.threads, None)
 
 
 def _require_sum_over_rows(family: Family) -> None:

@@ -9,8 +9,8 @@ from dask.delayed import Delayed
 
 from shrinkpath import parallel
 from shrinkpath.errors import DataError
-from shrinkpath.inputs.dataset import numerical_work
-from shrinkpath.inputs.pairing import Shuffles, require_paired
+from shrinkpath.data.dataset import numerical_work
+from shrinkpath.data.pairing import Shuffles, require_paired
 
 T = TypeVar("T")
 

@@ -1,7 +1,8 @@
 """On a worker: one partition as design rows, and the folds that they fall in."""
 
 import itertools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ import pandas as pd
 
 from shrinkpath.design import Design
 from shrinkpath.errors import DataError
-from shrinkpath.families.outcome import Outcome
+from shrinkpath.families.outcome import Outcome, require
 from shrinkpath.formula import column
-from shrinkpath.inputs.schema import NewData, Schema
+from shrinkpath.data.schema import NewData, Schema
 from shrinkpath.partitioned.passes import Place
-from shrinkpath.selection.splits import by_label, dealt
+from shrinkpath.resampling.splits import Split, by_label, deal
 
 FoldKey = tuple[int, Any]  # the repeat, and the fold's label
 
@@ -26,59 +27,73 @@ class PartitionRows(NamedTuple):
 
     new: NewData
     outcome: Outcome
-    folds: dict[FoldKey, np.ndarray]  # the positions that each fold holds out
+    folds: dict[FoldKey, Split]
 
     def held_out(self, folds: list[FoldKey]) -> dict[FoldKey, tuple[Design, Outcome]]:
         """The rows of positive weight in each of these folds, where this partition has any."""
-        rows = {key: self.folds[key] for key in folds if key in self.folds}
-        rows = {key: kept for key, test in rows.items() if len(kept := test[self.outcome.weights[test] > 0])}
-        if not rows:
+        tests = {key: self.folds[key].held_out(self.outcome) for key in folds if key in self.folds}
+        tests = {key: (rows, outcome) for key, (rows, outcome) in tests.items() if len(rows)}
+        if not tests:
             return {}
         # Gathering all the folds at once reads each column from memory once, not once a fold.
-        order = np.concatenate(list(rows.values()))
-        design, outcome = self.new.design.rows(order), self.outcome.rows(order)
-        runs = itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(map(len, rows.values()))]))
-        return {key: (design.rows(run), outcome.rows(run)) for key, run in zip(rows, runs, strict=True)}
+        design = self.new.design.rows(np.concatenate([rows for rows, _ in tests.values()]))
+        edges = itertools.pairwise(itertools.accumulate((len(rows) for rows, _ in tests.values()), initial=0))
+        return {key: (design.rows(slice(*edge)), tests[key][1]) for key, edge in zip(tests, edges, strict=True)}
 
     def without(self, fold: FoldKey | None) -> Outcome:
         """The outcome with no weight on the fold."""
-        if fold is None or fold not in self.folds:
-            return self.outcome
-        weights = self.outcome.weights.copy()
-        weights[self.folds[fold]] = 0
-        return replace(self.outcome, weights=weights)
+        return self.outcome if fold not in self.folds else self.folds[fold].training(self.outcome)
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Folds are dealt from a seed, named by a column, or given with the partition as `folds`."""
+    """Folds are dealt from a seed, named by a column, or given with the partition as `folds`. So are clusters."""
 
     schema: Schema
-    fold_column: str | None = None
+    label_columns: Mapping[str, str] = field(default_factory=dict)  # for "folds" and "cluster"
     fold_count: int = 0
     repeats: int = 1
     seed: int = 0
     # For shuffled data, whose rows are dealt in the order of their hashes: each partition's sum of those.
     checksums: dict[int, int] | None = None
 
-    def __call__(self, place: Place, data: Any, folds: Any = None, **by_row: Any) -> PartitionRows:
+    def __call__(self, place: Place, data: Any, folds: Any = None, cluster: Any = None, **by_row: Any) -> PartitionRows:
         new = self.schema.read(data, response=True, **by_row)
         assert new.outcome is not None
+        folds, clusters = self._labels("folds", folds, data, new), self._labels("cluster", cluster, data, new)
         splits = []
-        labels = folds if self.fold_column is None else column(data, self.fold_column)
-        if labels is not None:
-            if np.shape(labels) != (new.n,):
-                raise DataError(f"folds has shape {np.shape(labels)}, but the data has {new.n:,} rows.")
-            if new.design.n:
-                splits = by_label(np.asarray(labels)[slice(None) if new.kept is None else new.kept], 0)
-        elif self.fold_count and new.design.n:
-            for repeat, labels in enumerate(self._dealt(place, new.design, new.outcome)):
-                splits += by_label(labels, repeat)
-        return PartitionRows(new, new.outcome, {(split.repeat, split.name): split.test for split in splits})
+        if new.design.n and folds is not None:
+            splits = by_label(folds, 0)
+        elif new.design.n and clusters is not None:
+            splits = self._by_cluster(clusters)
+        elif new.design.n and self.fold_count:
+            splits = self._dealt(place, new.design, new.outcome)
+        return PartitionRows(new, new.outcome, {(split.repeat, split.name): split for split in splits})
 
-    def _dealt(self, place: Place, design: Design, outcome: Outcome) -> list[np.ndarray]:
-        """Each repeat's fold labels. Computed again, on any worker, the partition falls into the same folds."""
-        places: np.ndarray | slice = slice(None)
+    def _labels(self, role: str, given: Any, data: Any, new: NewData) -> np.ndarray | None:
+        """Those of the complete rows."""
+        labels = column(data, self.label_columns[role]) if role in self.label_columns else given
+        if labels is None:
+            return None
+        if np.shape(labels) != (new.n,):
+            raise DataError(f"{role} has shape {np.shape(labels)}, but the data has {new.n:,} rows.")
+        return np.asarray(labels)[slice(None) if new.kept is None else new.kept]
+
+    def _by_cluster(self, clusters: np.ndarray) -> list[Split]:
+        """A cluster's fold follows from a hash of its label, on which all partitions agree."""
+        codes, distinct = pd.factorize(clusters)
+        require(codes >= 0, clusters, "cluster must have a label in every row")
+        # A gap in a dropped row turns one partition's whole numbers into floats.
+        labels = distinct.astype(np.float64 if distinct.dtype.kind in "iuf" else str).astype(str).astype(object)
+        splits = []
+        for repeat in range(self.repeats):
+            hashes = pd.util.hash_array(pd.util.hash_array(labels) + np.uint64(self.seed + repeat))
+            splits += by_label((hashes % np.uint64(self.fold_count)).astype(np.int64)[codes] + 1, repeat)
+        return splits
+
+    def _dealt(self, place: Place, design: Design, outcome: Outcome) -> list[Split]:
+        """Computed again, on any worker, the partition falls into the same folds."""
+        order = np.arange(outcome.n)
         if self.checksums is not None:
             hashes = _row_hashes(design, outcome)
             if int(hashes.sum()) != self.checksums[place.number]:
@@ -88,11 +103,11 @@ class Reader:
                 )
             order = np.argsort(hashes)
             outcome = outcome.rows(order)
-            places = np.argsort(order)
         random = np.random.default_rng([self.seed, place.number])
         return [
-            dealt(self.schema.family, outcome, self.fold_count, random, place.first_row)[places]
-            for _ in range(self.repeats)
+            replace(split, test=order[split.test])
+            for repeat in range(self.repeats)
+            for split in deal(self.schema.family, outcome, self.fold_count, random, repeat, first=place.first_row)
         ]
 
 

@@ -6,21 +6,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shrinkpath.inputs.dataset import require_representable, require_weight
-from shrinkpath.inputs.schema import Schema
+from shrinkpath.data.dataset import require_representable, require_weight
+from shrinkpath.data.schema import Schema
 from shrinkpath.lazy import lazy
 from shrinkpath.partitioned.passes import Partition, Place, total
 from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
 from shrinkpath.partitioned.totals import Totals
 from shrinkpath.solver.margins import Margins
 from shrinkpath.solver.problems import Problem, View
-from shrinkpath.solver.samples import MomentSample, RowSample, Scaling, Statistics
+from shrinkpath.data.samples import MomentSample, RowSample, Scaling, Statistics
 
 T = TypeVar("T")
 
 
 class PartitionedSample:
     """It reads nothing until asked, so a cross-validation can supply `totals` from its own read."""
+
+    in_memory = None
 
     def __init__(
         self,
@@ -41,14 +43,20 @@ class PartitionedSample:
 
     @lazy
     def totals(self) -> Totals:
-        return self.checked(self.read(partial(_totals, self.schema), Totals.union))
+        return self._checked(self.read(partial(_totals, self.schema), Totals.union))
 
-    def checked(self, totals: Totals | None) -> Totals:
+    def adopt(self, totals: Totals | None) -> None:
+        """Take the totals from another read of the same rows, unless they are known already."""
+        if "totals" not in vars(self):
+            self.totals = self._checked(totals)
+
+    def _checked(self, totals: Totals | None) -> Totals:
         require_weight(0 if totals is None else totals.moments.weight)
         assert totals is not None
         statistics = totals.statistics(self.schema.p)
         if not self.family.quadratic:
-            self.family.null_intercept(statistics.y_mean, self.labels)
+            intercept = self.family.null_intercept(statistics.y_mean, self.labels)
+            self.family.check_loss(statistics.y_mean, statistics.y_deviation, intercept)
         require_representable(statistics, self.schema)
         return totals
 
@@ -72,6 +80,8 @@ def _totals(schema: Schema, rows: PartitionRows) -> Totals | None:
 
 
 class PartitionedProblem(Problem):
+    """A likelihood that is not quadratic, so that every evaluation reads the partitions."""
+
     quadratic = False
     # A read costs far more than the arithmetic for another λ.
     batch = 100
@@ -87,6 +97,8 @@ class PartitionedProblem(Problem):
 
 
 class PartitionedView(View):
+    """Some coordinates of a partitioned problem. Each method is one read."""
+
     # A Hessian is one read, as is an evaluation of a whole batch, which holds about this many λ.
     hessian_cost = 16.0
     problem: PartitionedProblem

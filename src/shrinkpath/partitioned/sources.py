@@ -12,13 +12,13 @@ from dask import delayed
 from dask.delayed import Delayed
 
 from shrinkpath.errors import DataError
-from shrinkpath.inputs.deferred import is_deferred, is_deferred_frame
-from shrinkpath.inputs.pairing import pieces_of, require_same_count, shuffles_behind
+from shrinkpath.data.deferred import is_deferred, is_deferred_frame
+from shrinkpath.data.pairing import pieces_of, require_same_count, shuffles_behind
 from shrinkpath.partitioned.passes import Partition, Place, total
 
 
 class Sources:
-    """`by_row` holds y, weights, offset or folds. Whoever reads all partitions first should set `lengths`."""
+    """`by_row` holds y, weights, offset, frequency, folds or cluster. Whoever reads all partitions first should set `lengths`."""
 
     def __init__(self, data: Any, by_row: Mapping[str, Any]) -> None:
         self.data = data
@@ -29,9 +29,9 @@ class Sources:
         if not is_deferred_frame(data) and not np.isnan(data.shape[0]):
             self.lengths = list(data.chunks[0])
 
-    def with_folds(self, labels: Any) -> "Sources":
+    def with_labels(self, labels: Mapping[str, Any]) -> "Sources":
         """The same rows, which are cut anew if the data was read alone and now has to share its source."""
-        sources = Sources(self.data, self.by_row | {"folds": labels})
+        sources = Sources(self.data, self.by_row | dict(labels))
         if [piece.key for piece in sources.pieces] == [piece.key for piece in self.pieces]:
             sources.lengths = self.lengths
         return sources

@@ -8,10 +8,14 @@ import numpy as np
 from shrinkpath.design import Design
 from shrinkpath.families import Family, Gaussian
 from shrinkpath.families.outcome import Outcome
-from shrinkpath.solver.samples import Moments, RowSample, Statistics
+from shrinkpath.data.moments import Moments
+from shrinkpath.data.samples import RowSample
+from shrinkpath.data.statistics import Statistics
 
 
 class Totals(NamedTuple):
+    """What one read learns of some rows."""
+
     moments: Moments  # of the predictors, then the response; for least squares that is net of the offset
     with_offset: Moments | None  # of the offset, then the response as given
 
@@ -29,14 +33,10 @@ class Totals(NamedTuple):
         return cls(Moments.union([part.moments for part in parts]), Moments.union(offsets) if offsets else None)
 
     def statistics(self, p: int) -> Statistics:
-        n, weight, mean, deviation = (
-            self.moments.n,
-            self.moments.weight,
-            self.moments.mean,
-            self.moments.deviation,
-        )
+        moments = self.moments
+        mean, deviation = moments.mean, moments.deviation
         offset = 0.0 if self.with_offset is None else self.with_offset.mean[: len(mean) - p]
-        return Statistics(n, weight, mean[:p], deviation[:p], mean[p:], deviation[p:], offset)
+        return Statistics(moments.n, moments.weight, mean[:p], deviation[:p], mean[p:], deviation[p:], offset)
 
     def response_variance(self, outputs: int) -> float:
         """Summed over responses."""

@@ -2,6 +2,5 @@
 
 from shrinkpath.penalties.penalty import Penalty
 from shrinkpath.penalties.smooth import FixedRidge, SmoothTerm
-from shrinkpath.penalties.spec import PenaltySpec
 
-__all__ = ["FixedRidge", "Penalty", "PenaltySpec", "SmoothTerm"]
+__all__ = ["FixedRidge", "Penalty", "SmoothTerm"]

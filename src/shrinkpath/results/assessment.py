@@ -78,24 +78,17 @@ class Assessment(Immutable):
             tables = {"Confusion matrix": confusion, "By class": self.by_class.rename(index=str)}
         return Summary("Assessment", facts, {name: table.reset_index() for name, table in tables.items()})
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The ROC curve for classes, and otherwise the residuals."""
-        return fit_plots.roc(ax, self.roc) if self._family.classifies else self._plot_residuals(ax)
-
-    def _plot_residuals(self, ax: "Axes | None") -> "Axes":
-        family, test = self._family, self._test.rows(self._test.weights > 0)
-        eta = self._eta[..., self._test.weights > 0]
+    def plot(self, ax: "Axes | None" = None, *, kind: str | None = None) -> "Axes":
+        """The "roc" curve, which is the default for classes, or the "residuals"."""
+        if kind == "roc" or (kind is None and self._family.classifies):
+            return fit_plots.roc(ax, self.roc)
+        if kind not in (None, "residuals"):
+            raise DataError(f'kind must be "roc" or "residuals", not {kind!r}.')
+        used = self._test.weights > 0
         with np.errstate(all="ignore"):
-            x, y = family.mean(eta)[0], test.y - family.mean(eta)[0]
-            names = "fitted value", "residual"
-            if not family.has_intercept:
-                # The gradient in η is each row's expected events less its observed ones.
-                x, y = eta, -family.likelihood(test, 1.0).evaluate(eta.copy())[1] / test.weights
-                names = "linear predictor", "martingale residual"
-            elif not (family.quadratic or family.multiple):
-                y = np.sign(y) * np.sqrt(test.weights * np.maximum(family.deviance(test.y, x), 0))
-                names = "fitted value", "deviance residual"
-        return fit_plots.residuals(ax, pd.Series(x.ravel(), name=names[0]), pd.Series(y.ravel(), name=names[1]))
+            found = self._family.residuals(self._test.rows(used), self._eta[0][:, used])
+        fitted = pd.Series(found.fitted.ravel(), name=found.fitted_name)
+        return fit_plots.residuals(ax, fitted, pd.Series(found.values.ravel(), name=found.name))
 
     def __repr__(self) -> str:
         return repr(self.summary())

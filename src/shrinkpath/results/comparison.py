@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError
-from shrinkpath.inputs import options
+from shrinkpath.data import options
 from shrinkpath.report.summary import Summary, as_text
-from shrinkpath.results.fit import Fit
+from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
+from shrinkpath.results.summaries import capitalised
 
 
 class Comparison(Immutable):
@@ -36,7 +37,8 @@ class Comparison(Immutable):
         for name, fit in self._fits.items():
             coef = fit.coef
             if scaled:
-                sizes = np.append([np.nan] * fit._schema.intercept, fit._findings.deviation)
+                estimate = estimate_of(fit)
+                sizes = np.append(np.nan, estimate.deviation) if estimate.schema.intercept else estimate.deviation
                 coef = coef.mul(sizes, axis=0).abs().fillna(np.inf)
             if isinstance(coef, pd.DataFrame):
                 labels = [f"{term} ({output})" for output in coef.columns for term in coef.index]
@@ -49,7 +51,7 @@ class Comparison(Immutable):
         sizes = self._side_by_side(scaled=True).max(axis=1).to_numpy()
         count, top = int(np.count_nonzero(sizes)), options.count("top", top, 1)
         coefs = self.coefs.iloc[np.sort(np.argsort(-sizes, kind="stable")[: min(top, count)])]
-        caption = "Coefficients" + f" (the largest {top:,} of {count:,}; coefs has all)" * (count > top)
+        caption = "Coefficients" if count <= top else f"Coefficients (the largest {top:,} of {count:,}; coefs has all)"
         facts = self.table.astype(object).map(as_text).T.rename(index=lambda name: name.replace("_", " "))
         tables = {
             "Fits": facts.reset_index(names="", allow_duplicates=True),
@@ -66,19 +68,20 @@ class Comparison(Immutable):
 
 
 def _facts(fit: Fit) -> dict[str, object]:
+    estimate = estimate_of(fit)
     facts = {
-        "penalty": fit._findings.title,
-        "family": repr(fit._schema.family),
-        "rows": fit._schema.rows_used,
+        "penalty": capitalised(estimate.description.title),
+        "family": repr(estimate.schema.family),
+        "rows": estimate.schema.rows_used,
         "lambda": fit.lam,
-        "chosen_by": fit._chosen_by,
+        "chosen_by": estimate.chosen_by,
         "l1_ratio": fit.l1_ratio,
         "gamma": fit.gamma,
         "nonzero": fit.nonzero,
         "df": fit.df,
         "deviance_explained": fit.deviance_explained,
     }
-    held = fit._findings.held_out
+    held = estimate.held_out
     return facts | ({} if held is None else {f"cv_{held.metric}": held.mean, f"cv_{held.metric}_se": held.se})
 
 

@@ -1,69 +1,110 @@
-"""Held-out scores along a path, and the λ values that they choose."""
+"""Held-out scores along a path, and the points that they choose."""
 
 import os
 import pathlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data import options
+from shrinkpath.data.dataset import Dataset
+from shrinkpath.data.points import Points
 from shrinkpath.errors import DataError
+from shrinkpath.fitting.method import LAMBDA, SIZE
+from shrinkpath.fitting.paths import GridRequest
 from shrinkpath.inference.metrics import Metric
-from shrinkpath.inference.rows import rows_of
 from shrinkpath.report import page, path_plots
 from shrinkpath.report.summary import Summary
-from shrinkpath.results.findings import HeldOut, Origin
+from shrinkpath.resampling.curves import Curve
+from shrinkpath.results.estimate import HeldOut
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.path import Path
-from shrinkpath.solver.track import Track
+from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
+from shrinkpath.results.training import Origin, Training
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Predictor(Protocol):
-    names: list  # of the folds
+class HeldOutRows(Protocol):
+    """What a result still needs of its folds."""
 
-    def out_of_fold(self, tracks: Sequence[Track], kind: str, by_lambda: bool) -> Any: ...
+    names: list
+
+    def out_of_fold(self, fits: Sequence[Points], kind: str, axis: pd.Index | None) -> Any: ...
+
+    def labels(self) -> Any: ...
 
 
-@dataclass(frozen=True)
-class Curve:
-    """The scores along one path, for one setting of whatever else was tuned."""
+class _Cell(NamedTuple):
+    """One point of one curve."""
 
-    setting: dict[str, float]
-    path: Path
-    fold_tracks: list[Track]
-    mean: np.ndarray  # for the first points of the path, as far as every fold has a fit
-    se: np.ndarray
-    more: dict[str, np.ndarray] = field(default_factory=dict)  # further columns of the table
+    curve: Curve
+    position: int
 
     @property
-    def lambdas(self) -> np.ndarray:
-        return self.path._track.lambdas[: len(self.mean)]
+    def mean(self) -> float:
+        return float(self.curve.mean[self.position])
+
+    @property
+    def se(self) -> float:
+        return float(self.curve.se[self.position])
+
+    @property
+    def lam(self) -> float:
+        return float(self.curve.path.points.lambdas[self.position])
+
+    @property
+    def row(self) -> pd.DataFrame:
+        return _table(self.curve, slice(self.position, self.position + 1))
+
+
+def _table(curve: Curve, rows: slice = slice(None)) -> pd.DataFrame:
+    points = curve.path.points[: len(curve.mean)]
+    columns = {} if curve.fitter.axis == SIZE else {"lambda": points.lambdas}
+    columns |= {"mean": curve.mean, "se": curve.se, "nonzero": points.nonzero, **points.facts, **curve.other_scores}
+    if curve.fitter.axis == SIZE:
+        columns = {SIZE.name: columns.pop(SIZE.name), **columns}
+    return pd.DataFrame({name: values[rows] for name, values in columns.items()} | curve.setting)
+
+
+def _choose(curves: list[Curve], sign: int) -> dict[str, _Cell]:
+    """The best cell, and the simplest on the same path within one standard error of it."""
+    cells = [_Cell(curve, k) for curve in curves for k in np.flatnonzero(np.isfinite(curve.mean)).tolist()]
+    # Among equals, the most penalised comes first: the largest λ, then the largest γ.
+    cells.sort(key=lambda cell: (cell.position, -cell.curve.gamma))
+    best = min(cells, key=lambda cell: sign * cell.mean)
+    limit = sign * best.mean + np.nan_to_num(best.se)
+    simplest = next(cell for cell in cells if cell.curve.path is best.curve.path and sign * cell.mean <= limit)
+    return {"min": best, "1se": simplest}
 
 
 class CrossValidation(Immutable):
-    """Cross-validated scores for every λ. `at` leads from it to a Fit on all the rows."""
+    """Cross-validated scores for every point of a path. `at` leads from it to a Fit on all the rows."""
 
-    def __init__(self, curves: list[Curve], metric: Metric, folds: Predictor) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        curves: list[Curve],
+        metric: Metric,
+        folds: HeldOutRows,
+        request: GridRequest,
+        path_type: type[Path] = Path,
+    ) -> None:
         self._curves, self._metric, self._folds = curves, metric, folds
-        sign = -1 if metric.higher_is_better else 1
-        cells = [(curve, k) for curve in curves for k in np.isfinite(curve.mean).nonzero()[0].tolist()]
-        # Among equals, the most penalised comes first: the largest λ, then the largest γ.
-        cells.sort(key=lambda cell: (cell[1], -cell[0].setting.get("gamma", 1)))
-        best, k = min(cells, key=lambda cell: sign * cell[0].mean[cell[1]])
-        limit = sign * best.mean[k] + np.nan_to_num(best.se[k])
-        simplest = next((c, j) for c, j in cells if c.path is best.path and sign * c.mean[j] <= limit)
-        self._chosen = {"min": (best, k), "1se": simplest}
+        self._chosen = _choose(curves, metric.sign)
+        self._winner = self._chosen["min"].curve
+        self._selector = Selector(data, self._winner.fitter.on_own_axis, self._winner.path, request)
+        self._path = path_type(self._selector)
 
     @property
     def path(self) -> Path:
         """The path on all the rows; the winner's, if `l1_ratio` was tuned."""
-        return self._chosen["min"][0].path
+        return self._path
 
     @property
     def metric(self) -> str:
@@ -73,105 +114,117 @@ class CrossValidation(Immutable):
     @property
     def l1_ratio(self) -> float:
         """The winning mix."""
-        return self.path._engine.spec.penalty.l1_ratio
+        return self._winner.fitter.objective.spec.penalty.l1_ratio
 
     @property
     def lambda_min(self) -> float:
         """The λ with the best mean score."""
-        return self._lambda("min")
+        return self._chosen["min"].lam
 
     @property
     def lambda_1se(self) -> float:
         """The largest λ whose mean score is within one standard error of the best."""
-        return self._lambda("1se")
+        return self._chosen["1se"].lam
+
+    @property
+    def folds(self) -> Any:
+        """The fold that held out each row, missing where none did; with repeats, a column for each."""
+        return self._folds.labels()
 
     @property
     def best(self) -> pd.Series:
         """The winning row of the table."""
-        curve, k = self._chosen["min"]
-        return self._rows(curve, slice(k, k + 1)).iloc[0].rename("min")
-
-    def _lambda(self, rule: str) -> float:
-        curve, k = self._chosen[rule]
-        return float(curve.lambdas[k])
+        return self._chosen["min"].row.iloc[0].rename("min")
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each λ and setting: `lambda`, `mean`, `se`, `nonzero`, and whatever else was tuned."""
-        return pd.concat([self._rows(curve, slice(len(curve.mean))) for curve in self._curves], ignore_index=True)
-
-    @staticmethod
-    def _rows(curve: Curve, rows: slice) -> pd.DataFrame:
-        columns = {
-            "lambda": curve.lambdas,
-            "mean": curve.mean,
-            "se": curve.se,
-            "nonzero": curve.path._nonzero,
-        } | curve.more
-        return pd.DataFrame({name: values[rows] for name, values in columns.items()} | curve.setting)
+        return pd.concat(map(_table, self._curves), ignore_index=True)
 
     def tidy(self) -> pd.DataFrame:
         """`table`, with the band of one standard error as `low` and `high`."""
         table = self.table
         return table.assign(low=table["mean"] - table["se"], high=table["mean"] + table["se"])
 
-    def at(self, lam: float | str | None = None, **selector: Any) -> Fit:
+    def at(
+        self,
+        lam: float | str | None = None,
+        *,
+        gamma: float | None = None,
+        size: int | None = None,
+        norm: float | None = None,
+        fraction: float | None = None,
+        df: float | None = None,
+        mfdr: float | None = None,
+    ) -> Fit:
         """The Fit on all the rows at "min" (the default), "1se", or anything that `Path.at` takes.
 
         With "min" or "1se", `gamma` replaces the relaxation that cross-validation chose.
         """
-        if lam is None and selector.keys() <= {"gamma"}:
+        constraints = {"size": size, "norm": norm, "fraction": fraction, "df": df, "mfdr": mfdr}
+        constrained = any(value is not None for value in constraints.values())
+        if lam is None and not constrained:
             lam = "min"
-        if isinstance(lam, str) and lam in self._chosen and not selector:
-            curve, k = self._chosen[lam]
-            path, origin = curve.path, Origin(lam, curve.path._track, self._held_out(curve, k))
-            return Fit(path._data, path._engine, path._track.take([k]), origin, curve.setting.get("gamma", 1.0))
-        rule = lam if isinstance(lam, str) and lam in self._chosen else None
-        fit = self.path.at(lam if rule is None else self._lambda(rule), **selector)
-        fit._chosen_by = rule or fit._chosen_by
-        for curve in self._curves:  # a point of the grid has its score, however it was picked
-            if curve.path is self.path and curve.setting.get("gamma", 1.0) == fit.gamma:
-                for k in (curve.lambdas == fit.lam).nonzero()[0][:1]:
-                    fit._origin = fit._origin._replace(held_out=self._held_out(curve, k))
-        return fit
+        path = self._selector.points
+        if isinstance(lam, str) and lam in self._chosen and not constrained:
+            cell = self._chosen[lam]
+            point, chosen_by = path.take([cell.position]), lam
+            positions = [cell.position]
+            gamma = cell.curve.gamma if gamma is None else gamma
+        else:
+            point, chosen_by, path = self._selector.choose(lam, **constraints)
+            positions = np.flatnonzero(self._selector.axis == self._selector.fitter.axis.of(point)[0]).tolist()
+        gamma = options.number("gamma", 1.0 if gamma is None else gamma, 0, 1)
+        training = Training(self._selector.data, self._selector.fitter, point, gamma)
+        origin = self._with_score(Origin(chosen_by, path), positions[:1], gamma)
+        return Fit(training.estimate(origin), training)
 
-    def _held_out(self, curve: Curve, k: int) -> HeldOut:
-        fraction = float(curve.more["fraction"][k]) if "fraction" in curve.more else None
-        score = float(curve.mean[k]), float(curve.se[k])
-        return HeldOut(self.metric, *score, len(self._folds.names), fraction, curve.fold_tracks, k)
+    def _with_score(self, origin: Origin, positions: list[int], gamma: float) -> Origin:
+        """A point of the grid has its score, however it was picked."""
+        curves = [curve for curve in self._curves if curve.path is self._winner.path and curve.gamma == gamma]
+        cells = [_Cell(curve, k) for curve in curves for k in positions if k < len(curve.mean)]
+        if not cells:
+            return origin
+        (cell,) = cells
+        held_out = HeldOut(self.metric, cell.mean, cell.se, len(self._folds.names))
+        fold_points = [fits[cell.position : cell.position + 1] for fits in cell.curve.fold_fits]
+        return origin._replace(held_out=held_out, fold_points=fold_points)
 
     def _choices(self) -> pd.DataFrame:
-        rows = pd.concat([self._rows(curve, slice(k, k + 1)) for curve, k in self._chosen.values()])
-        return rows.set_axis(list(self._chosen))
+        return pd.concat([cell.row for cell in self._chosen.values()]).set_axis(list(self._chosen))
 
     def summary(self, at: float | str = "min", top: int = 30) -> Summary:
-        """The two choices of λ, the best of each tuned setting, and the summary of the fit `at` one."""
+        """The two choices, the best of each tuned setting, and the summary of the fit `at` one."""
         own = self.at(at).summary(top)
         tables = {f"Cross-validated {self.metric}": self._choices().reset_index(names="rule")}
         if len(self._curves) > 1:
-            sign = -1 if self._metric.higher_is_better else 1
-            bests = [(c, int(np.nan_to_num(sign * c.mean, nan=np.inf).argmin())) for c in self._curves]
-            tables["Best of each setting"] = pd.concat([self._rows(c, slice(k, k + 1)) for c, k in bests])
+            bests = [_choose([curve], self._metric.sign)["min"] for curve in self._curves]
+            tables["Best of each setting"] = pd.concat([cell.row for cell in bests])
         title = f"Cross-validated {own.title[0].lower()}{own.title[1:]}"
         return replace(own, title=title, tables={**tables, **own.tables})
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the held-out score, a curve for each setting, with both choices marked. Returns the axes."""
-        winner = self._chosen["min"][0]
-        x = "fraction" if "fraction" in winner.more else "lambda"
+        axis = self._winner.fitter.axis
 
         def name(curve: Curve) -> str:
             return ", ".join(f"{key} {value:g}" for key, value in curve.setting.items())
 
-        frames = {name(curve): self._rows(curve, slice(len(curve.mean))) for curve in self._curves}
-        if x == "lambda" and winner.lambdas[0] > 0:  # λ = 0 has no place on a log scale
-            frames = {key: frame[frame[x] > 0] for key, frame in frames.items()}
-        label = f"{self.metric} ± one standard error, {len(self._folds.names):,} folds"
-        return path_plots.score_curves(ax, frames, name(winner), x, self._choices()[x].to_dict(), label)
+        frames = {name(curve): _table(curve) for curve in self._curves}
+        if axis == LAMBDA and self._selector.points.lambdas[0] > 0:  # λ = 0 has no place on a log scale
+            frames = {key: frame[frame[axis.name] > 0] for key, frame in frames.items()}
+        label = f"{self.metric} ± one standard error, {self._extent}"
+        marks = self._choices()[axis.name].to_dict()
+        return path_plots.score_curves(ax, frames, name(self._winner), axis.name, marks, label)
+
+    @property
+    def _extent(self) -> str:
+        count = len(self._folds.names)
+        return "one validation set" if count == 1 else f"{count:,} folds"
 
     def report(self, path: str | os.PathLike, at: float | str = "min") -> pathlib.Path:
         """Write one self-contained HTML page with the summary and the plots, and return its path."""
-        fit, summary, family = self.at(at), self.summary(at), self.path._schema.family
+        fit, summary, data = self.at(at), self.summary(at), self._selector.data
         plots: dict[str, Callable[[Axes], object]] = {"Cross-validation": lambda ax: self.plot(ax=ax)}
 
         def paths(ax: "Axes") -> None:
@@ -179,11 +232,11 @@ class CrossValidation(Immutable):
             if fit.lam > 0:
                 ax.axvline(fit.lam, color="0.2", linewidth=1, linestyle="--")
 
-        if self.path.lambdas[0] > 0:
+        if self._selector.axis.max() > 0:
             plots["Coefficient paths, with this fit dashed"] = paths
         plots["Coefficients"] = lambda ax: fit.plot(ax=ax)
-        if rows_of(self.path._data.sample) is not None:
-            kind = "roc" if family.classifies else "residuals" if family.has_intercept else "survival"
+        if data.sample.in_memory is not None:
+            kind = data.schema.family.diagnostic_plot
             caption = "ROC curve" if kind == "roc" else kind.capitalize()
             plots[f"{caption}, on the training rows"] = lambda ax: fit.plot(kind, ax=ax)
         target = pathlib.Path(path)
@@ -193,19 +246,26 @@ class CrossValidation(Immutable):
     def out_of_fold(self, at: float | str | None = "min", type: str = "response") -> Any:
         """Each row's prediction by the fit that left it out.
 
-        `at` is "min", "1se", a λ of the grid, or None for all.
+        `at` is "min", "1se", a point of the grid, or None for all.
         With repeats, the linear predictor is averaged over them.
         """
-        curve, k = self._chosen[at if isinstance(at, str) and at in self._chosen else "min"]
-        points = [k] if isinstance(at, str) and at in self._chosen else []
+        refuse_glmnet_spelling(at)
+        curve = self._winner
+        axis = self._selector.axis[: len(curve.mean)]
+        positions = []
         if at is None:
-            points = list(range(len(curve.mean)))
+            positions = list(range(len(axis)))
         elif not isinstance(at, str):
-            points = np.isclose(curve.lambdas, at, rtol=1e-9, atol=0).nonzero()[0][:1].tolist()
-        if not points:
-            raise DataError(f'at must be "min", "1se", None or a lambda of the grid, not {at!r}.')
-        return self._folds.out_of_fold([track.take(points) for track in curve.fold_tracks], type, at is None)
+            positions = np.flatnonzero(np.isclose(axis, at, rtol=1e-9, atol=0))[:1].tolist()
+        elif at in self._chosen:
+            curve = self._chosen[at].curve
+            positions = [self._chosen[at].position]
+        if not positions:
+            raise DataError(f'at must be "min", "1se", None or a {axis.name} of the grid, not {at!r}.')
+        schema = self._selector.data.schema
+        fits = [schema.for_predictions(points.take(positions), type) for points in curve.fold_fits]
+        return self._folds.out_of_fold(fits, type, axis if at is None else None)
 
     def __repr__(self) -> str:
-        rows, heading = self._choices(), f"Cross-validated {self.metric}, {len(self._folds.names)} folds"
-        return f"{heading}\n{rows.to_string(float_format='{:.5g}'.format)}"
+        rows = self._choices().to_string(float_format="{:.5g}".format)
+        return f"Cross-validated {self.metric}, {self._extent}\n{rows}"

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from shrinkpath.inputs import options
-from shrinkpath.inputs.schema import Schema
+from shrinkpath.data import options
+from shrinkpath.data.schema import Schema
 from shrinkpath.report import fit_plots
 from shrinkpath.report.summary import Summary
+from shrinkpath.resampling.stability import Selections
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.summaries import data_facts
 
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 class Stability(Immutable):
     """The result of stability selection. It prints as its summary."""
 
-    def __init__(self, schema: Schema, shares: pd.Series, threshold: float, size: int, halves: int) -> None:
-        self._schema, self._threshold, self._size, self._halves = schema, threshold, size, halves
+    def __init__(self, schema: Schema, found: Selections) -> None:
+        self._schema, self._threshold, self._size, self._halves = schema, found.threshold, found.size, found.halves
+        shares = pd.Series(found.shares, schema.coefficient_index[found.candidates + schema.intercept])
         self._shares = shares.sort_values(ascending=False, kind="stable")
 
     @property

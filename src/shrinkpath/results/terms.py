@@ -6,15 +6,10 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.inference.classical import wald_table
-from shrinkpath.inputs.schema import Schema
-from shrinkpath.penalties import PenaltySpec
-from shrinkpath.results.coefficients import coefficient_array
-from shrinkpath.results.findings import Findings
-from shrinkpath.solver.track import Track
-
-
-def output_name(schema: Schema) -> str:
-    return "class" if schema.family.classifies else "response"
+from shrinkpath.data.schema import Schema
+from shrinkpath.data.predictions import coefficient_array
+from shrinkpath.results.estimate import Estimate
+from shrinkpath.data.points import Points
 
 
 def ratio_column(schema: Schema) -> str | None:
@@ -30,36 +25,41 @@ def term_label(schema: Schema, column: int, output: int) -> str:
 def _labels(schema: Schema, coefficients: np.ndarray, outputs: np.ndarray) -> dict[str, Any]:
     labels = {"term": schema.coefficient_index[coefficients]}
     if schema.outputs > 1:
-        labels[output_name(schema)] = pd.Index(schema.labels)[outputs]
+        labels[schema.family.output_name] = pd.Index(schema.labels)[outputs]
     return labels
 
 
-def of_path(schema: Schema, track: Track) -> pd.DataFrame:
-    values, columns = track.slopes, track.columns + schema.intercept
+def of_path(schema: Schema, points: Points, axis: pd.Index) -> pd.DataFrame:
+    values, columns = points.coefs, points.columns + schema.intercept
     if schema.intercept:
-        values, columns = np.concatenate([track.intercepts[..., None], values], axis=2), np.append(0, columns)
-    points, outputs, places = ((values != 0) | (columns < schema.intercept)).nonzero()
+        values, columns = np.concatenate([points.intercepts[..., None], values], axis=2), np.append(0, columns)
+    positions, outputs, places = ((values != 0) | (columns < schema.intercept)).nonzero()
     labels = _labels(schema, columns[places], outputs)
-    return pd.DataFrame({"lambda": track.lambdas[points], **labels, "estimate": values[points, outputs, places]})
+    return pd.DataFrame({axis.name: axis[positions], **labels, "estimate": values[positions, outputs, places]})
 
 
-def of_fit(schema: Schema, penalty: PenaltySpec, point: Track, findings: Findings, level: float) -> pd.DataFrame:
-    values = coefficient_array(schema, point)[0]
-    outputs, coefficients = np.divmod(np.arange(values.size), values.shape[1])
+def of_estimate(estimate: Estimate, level: float) -> pd.DataFrame:
+    schema, findings, penalised = estimate.schema, estimate.found, estimate.penalised
+    by_output = coefficient_array(schema, estimate.point)[0]
+    outputs, coefficients = np.divmod(np.arange(by_output.size), by_output.shape[1])
 
     def spread(by_column: np.ndarray, at_intercept: Any = np.nan) -> np.ndarray:
-        return np.insert(by_column, 0, at_intercept)[coefficients + (not schema.intercept)]
+        return (np.insert(by_column, 0, at_intercept) if schema.intercept else by_column)[coefficients]
 
-    estimate = values.ravel()
+    values = by_output.ravel()
     columns = _labels(schema, coefficients, outputs)
-    columns |= {"estimate": estimate, "standardized": estimate * spread(findings.deviation)}
+    columns |= {"estimate": values, "standardized": values * spread(estimate.deviation)}
     if ratio := ratio_column(schema):
         with np.errstate(over="ignore"):
-            columns[ratio] = np.where(coefficients < schema.intercept, np.nan, np.exp(estimate))
-    penalised = np.ones(schema.p, bool) if penalty.factors is None else penalty.factors > 0
+            columns[ratio] = np.where(coefficients < schema.intercept, np.nan, np.exp(values))
     columns["penalised"] = spread(penalised, False)
-    for name, by_column in (("entered_at", findings.entered), ("fold_share", findings.kept)):
-        if by_column is not None:
-            columns[name] = spread(np.where(penalised, by_column, np.nan))
+    if estimate.entered is not None:
+        entered = np.full(schema.p, np.nan)
+        entered[estimate.point.columns] = estimate.entered
+        columns["entered_at"] = spread(np.where(penalised, entered, np.nan))
+    if estimate.fold_shares is not None:
+        columns["fold_share"] = spread(np.where(penalised, estimate.fold_shares, np.nan))
     table = pd.DataFrame(columns)
-    return table if findings.errors is None else table.join(wald_table(estimate, *findings.errors, level))
+    if findings.standard_errors is None:
+        return table
+    return table.join(wald_table(values, findings.standard_errors, findings.test_df, level))

@@ -1,0 +1,1 @@
+"""What the methods share: their interface, the standardised objective, and the rules for ending a path."""

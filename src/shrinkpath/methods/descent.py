@@ -1,0 +1,46 @@
+"""Coordinate descent along a geometric grid of λ: the lasso, ridge and the elastic net."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkpath.data.points import Points
+from shrinkpath.data.samples import Sample
+from shrinkpath.fitting import grids
+from shrinkpath.fitting.method import Fitter, Method
+from shrinkpath.fitting.objective import Objective
+from shrinkpath.fitting.stopping import Solution, Stopping
+from shrinkpath.inferences import Inference
+
+
+@dataclass(frozen=True)
+class Descent(Method):
+    """Minimises the objective of `spec` at each λ."""
+
+    inferences = frozenset(Inference)
+    tunable = frozenset({"l1_ratio"})
+
+    @property
+    def title(self) -> str:
+        return self.spec.penalty.title
+
+    def bind(self, sample: Sample, point_count: int) -> "DescentFitter":
+        return DescentFitter(self, Objective(sample, self.spec, point_count))
+
+
+class DescentFitter(Fitter):
+    """Hands the objective to the solver."""
+
+    def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
+        return grids.geometric(self.objective, grids.largest_lambda(self.objective), count, min_ratio)
+
+    def search_grid(self, count: int, min_ratio: float | None) -> np.ndarray:
+        if self.objective.spec.penalty.selects:
+            return self.grid(count, min_ratio)
+        return grids.geometric(self.objective, grids.largest_ridge_lambda(self.objective), count, min_ratio)
+
+    def beyond(self, points: Points) -> np.ndarray | None:
+        return grids.continued(self.objective, points)
+
+    def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
+        return self.objective.solve(grid, near, stopping)

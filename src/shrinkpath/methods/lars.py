@@ -1,0 +1,278 @@
+"""The exact lasso path, and Zou and Hastie's rescaled elastic net.
+
+The objective is half the mean squared error + ridge ‖θ‖²/2 + λ ‖θ‖₁, and the coefficients reported
+are (1 + ridge) times its minimiser.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath import parallel
+from shrinkpath.data.points import Points
+from shrinkpath.data.samples import Sample
+from shrinkpath.errors import ConvergenceError, DataError
+from shrinkpath.families import Family
+from shrinkpath.fitting import grids
+from shrinkpath.fitting.degrees_of_freedom import degrees_of_freedom
+from shrinkpath.fitting.method import FRACTION, Description, Fitter, Method
+from shrinkpath.fitting.objective import Objective
+from shrinkpath.fitting.stopping import Solution, Stopping
+from shrinkpath.inferences import Inference
+from shrinkpath.kernels import homotopy
+from shrinkpath.lazy import lazy
+from shrinkpath.solver.points import Segment, Unsolved
+from shrinkpath.solver.problems import MomentProblem, View
+from shrinkpath.solver.points import leading
+
+# The path has about a knot for each active column, so its size is the square of their number.
+MOST_ACTIVE = 5000
+# The kernel returns after this many knots, so that Ctrl-C is heard. A path may have this many for each column.
+_KNOTS_AT_ONCE, _KNOTS_PER_COLUMN = 128, 30
+# A working set pays once the columns are this many times those that can be active.
+_WORTH_SCREENING = 3
+# It is guessed from every third point of this grid: the columns whose gradient reaches this share of its threshold.
+_SCREENING_GRID, _NEAR_THRESHOLD = np.geomspace(1, 1e-3, 60), 0.9
+# Knots are checked against all columns this many at a time, and certified in segments of this many numbers.
+_CHECKED_AT_ONCE, _CERTIFIED_AT_ONCE = 32, 1_000_000
+_ROUNDING = 1e-9
+# What still holds once the coefficients are rescaled.
+_WITH_RIDGE = {Inference.CRITERIA, Inference.CONSTRAINT, Inference.STABILITY, Inference.DEBIASING}
+
+
+class Knots(NamedTuple):
+    """Every event in order. Ties give several events at one λ."""
+
+    lambdas: np.ndarray
+    coordinates: np.ndarray
+    theta: np.ndarray
+    events: np.ndarray  # a position in `coordinates`, or NO_COLUMN at the end of the path
+
+
+@dataclass(frozen=True)
+class LeastAngle(Method):
+    """Follows the piecewise-linear path from knot to knot."""
+
+    ridge: float = 0.0
+    by_fraction: bool = False  # index the path by the L1 norm's share of its final value
+
+    inferences = frozenset(Inference) - {Inference.RELAXATION, Inference.LEVERAGES}
+    tunable = frozenset({"ridge"})
+
+    @property
+    def title(self) -> str:
+        return "rescaled elastic net (LARS)" if self.ridge else "lasso (LARS)"
+
+    def check(self, family: Family) -> None:
+        family.require_least_squares("Lars")
+        penalty = self.spec.penalty
+        unsupported = {
+            "bounds": penalty.bounded,
+            "groups": penalty.groups is not None,
+            "a penalty factor of 0": penalty.factors is not None and not penalty.factors.all(),
+        }
+        for feature, present in unsupported.items():
+            if present:
+                raise DataError(f"Lars does not support {feature}. Use Lasso or ElasticNet.")
+
+    def bind(self, sample: Sample, point_count: int) -> Fitter:
+        fitter = LeastAngleFitter(self, Objective(sample, self.spec))
+        return _FractionFitter(fitter) if self.by_fraction else fitter
+
+
+class LeastAngleFitter(Fitter):
+    """`objective` is the plain lasso's, without the fixed ridge."""
+
+    method: LeastAngle
+
+    def __init__(self, method: LeastAngle, objective: Objective) -> None:
+        super().__init__(method, objective)
+        self._size = len(objective.scaling.columns)
+        self._ridge_weights = np.zeros(objective.penalty.size)
+        if method.ridge:
+            self._ridge_weights[: self._size] = method.ridge * objective.scaling.penalty_scale**2
+        self._most_active = self._size if method.ridge else min(self._size, self.sample.statistics.n)
+        if self._most_active > MOST_ACTIVE:
+            raise DataError(
+                f"Lars would follow {self._most_active:,} active columns; the limit is {MOST_ACTIVE:,}. "
+                "Use Lasso or ElasticNet, which solve a grid of lambda."
+            )
+
+    def why_not(self, inference: Inference) -> str | None:
+        if self.method.ridge and inference not in _WITH_RIDGE:
+            return "the coefficients of the rescaled elastic net are not those of a penalised fit"
+        return super().why_not(inference)
+
+    def describe(self, point: Points) -> Description:
+        description = super().describe(point)
+        if self.method.ridge:
+            description.details.insert(0, f"ridge {self.method.ridge:g}")
+        if FRACTION.name in point.facts:
+            description.facts["Fraction"] = f"{FRACTION.of(point)[0]:g} of the final L1 norm"
+        return description
+
+    def is_unpenalised(self, point: Points) -> bool:
+        return not self.method.ridge and super().is_unpenalised(point)
+
+    def degrees_of_freedom(self, points: Points) -> np.ndarray:
+        fixed_ridge = self._ridge_weights if self.method.ridge else None
+        return (1 + self.method.ridge) * degrees_of_freedom(self.objective, points, points.lambdas, fixed_ridge)
+
+    def entries(self, path: Points | None, point: Points, columns: np.ndarray) -> np.ndarray:
+        lambdas, moved = self.events
+        distinct, first = np.unique(moved, return_index=True)
+        return lambdas[first][np.searchsorted(distinct, columns)]
+
+    @property
+    def events(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each λ at which a column enters or leaves, and that column."""
+        knots = self._knots
+        real = knots.events != homotopy.NO_COLUMN
+        return knots.lambdas[real], self.objective.scaling.columns[knots.coordinates[knots.events[real]]]
+
+    @property
+    def knot_lambdas(self) -> np.ndarray:
+        return np.unique(self._knots.lambdas)[::-1].copy()
+
+    @lazy
+    def _knots(self) -> Knots:
+        """The path on a working set, which grows until every knot holds against all columns."""
+        problem = self.objective.solver.problem
+        entry = grids.largest_lambda(self.objective)
+        if entry == 0:
+            return Knots(np.zeros(1), np.arange(0), np.zeros((1, 0)), np.array([homotopy.NO_COLUMN]))
+        working = np.ones(self._size, bool)
+        if self._size > _WORTH_SCREENING * self._most_active and not isinstance(problem, MomentProblem):
+            working = self._ever_near_active(entry)
+        while True:
+            view = problem.restrict(np.flatnonzero(working))
+            knots = self._follow(view, entry)
+            if working.all():
+                return knots
+            ratios = self._threshold_ratios(view, knots, working, entry)
+            if ratios.max() <= 1 + _ROUNDING:
+                return knots
+            working[np.argsort(-ratios[: self._size])[: self._most_active]] = True
+
+    def _threshold_ratios(self, view: View, knots: Knots, working: np.ndarray, entry: float) -> np.ndarray:
+        """How far each column outside the working set passes its threshold. Between knots the gradient is linear."""
+        penalty = self.objective.penalty
+        inside = np.ones(penalty.count, bool)
+        inside[: self._size] = working
+        ratios = np.zeros(penalty.count)
+        for part in parallel.runs(len(knots.lambdas), len(knots.lambdas) // _CHECKED_AT_ONCE):
+            lambdas = np.maximum(knots.lambdas[part], _ROUNDING * entry)
+            _, gradient = view.evaluate(knots.theta[part], whole=True)
+            ratios = np.maximum(ratios, penalty.violation_outside(lambdas, gradient, inside)[1])
+        return ratios
+
+    def _ever_near_active(self, entry: float) -> np.ndarray:
+        """The columns whose gradient comes near its threshold on a grid path."""
+        solver, penalty = self.objective.solver, self.objective.penalty
+        near = np.zeros(penalty.size, bool)
+
+        def keep(segment: Segment) -> bool:
+            some = segment.take(np.arange(len(segment.lambdas))[::-3])
+            _, gradient = solver.problem.restrict(segment.coordinates).evaluate(some.theta, whole=True)
+            thresholds = np.outer(some.lambdas, penalty.thresholds)
+            near[(np.abs(gradient) > _NEAR_THRESHOLD * thresholds).any(axis=0)] = True
+            near[segment.coordinates[segment.theta.any(axis=0)]] = True
+            return True
+
+        try:
+            solver.solve(entry * _SCREENING_GRID, keep)
+        except Unsolved:
+            near[0] = True  # only a guess is lost
+        return near[: self._size]
+
+    def _follow(self, view: View, entry: float) -> Knots:
+        coordinates, size = view.coordinates, len(view.coordinates)
+        gram = view.hessian(np.zeros(size))
+        if self.method.ridge:
+            gram = gram + np.diag(self._ridge_weights[coordinates])
+        capacity = min(size, self._most_active)
+        correlations = -self.objective.solver.null.gradient[coordinates]
+        thresholds = self.objective.penalty.thresholds[coordinates]
+        upper = np.empty((capacity, capacity | 8))
+        state = homotopy.State(np.zeros(size), correlations, np.zeros(size), upper, np.empty(capacity, np.int64))
+        lam = 2 * entry
+        stretches = []
+        for _ in range(1 + _KNOTS_PER_COLUMN * capacity // _KNOTS_AT_ONCE):
+            parallel.checkpoint()
+            lambdas, events = np.empty(_KNOTS_AT_ONCE), np.empty(_KNOTS_AT_ONCE, np.int64)
+            theta = np.empty((_KNOTS_AT_ONCE, size))
+            count = homotopy.follow(gram, 0.0, thresholds, lam, state, lambdas, events, theta)
+            stretches.append((lambdas[:count], events[:count], theta[:count]))
+            lam = lambdas[count - 1]
+            if lam == 0:
+                lambdas, events, theta = map(np.concatenate, zip(*stretches, strict=True))
+                return Knots(lambdas, coordinates, theta, events)
+        raise ConvergenceError("The LARS path keeps changing among tied columns. Use Lasso, or a small ridge.")
+
+    def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
+        lambdas = self.knot_lambdas
+        return lambdas if min_ratio is None else lambdas[lambdas >= min_ratio * lambdas[0]]
+
+    def lambdas_at(self, fractions: np.ndarray) -> np.ndarray:
+        """Where the L1 norm is these fractions of its final value."""
+        knots = self._knots
+        norms = np.abs(knots.theta) @ self.objective.penalty.thresholds[knots.coordinates]
+        return np.interp(fractions * norms[-1], np.maximum.accumulate(norms), knots.lambdas)
+
+    def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
+        """Points between knots, where the path is exactly linear."""
+        objective, knots = self.objective, self._knots
+        stopping = stopping or Stopping()
+        used = np.flatnonzero(knots.theta.any(axis=0))
+        theta = _interpolated(knots.lambdas, knots.theta.take(used, axis=1), grid)
+        count = stopping.keep(np.zeros(len(grid)), lambda: np.count_nonzero(theta, axis=1))
+        view = objective.solver.problem.restrict(knots.coordinates[used])
+        parts = parallel.runs(count, count * self._size // _CERTIFIED_AT_ONCE) if count else []
+        points = objective.points([self._certified(view, grid[part], theta[part]) for part in parts])
+        solved = leading(points.kkt <= objective.spec.tol)
+        if solved == count:
+            return stopping.conclude(points)
+        failure = objective.failure(Unsolved(grid[solved], points.kkt[solved]))
+        return Stopping().conclude(points.take(slice(solved)), failure)
+
+    def _certified(self, view: View, lambdas: np.ndarray, theta: np.ndarray) -> Segment:
+        loss, gradient = view.evaluate(theta, whole=True)
+        gradient[:, view.coordinates] += self._ridge_weights[view.coordinates] * theta
+        worst = self.objective.penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
+        if self.method.ridge:
+            theta = theta * (1 + self.method.ridge)
+            loss, _ = view.evaluate(theta)
+        return Segment(lambdas, view.coordinates, theta, loss, worst / self.objective.solver.scales(lambdas))
+
+
+class _FractionFitter(Fitter):
+    """As caret compares folds: at the same fraction of each one's own final L1 norm."""
+
+    axis = FRACTION
+
+    def __init__(self, by_lambda: LeastAngleFitter) -> None:
+        super().__init__(by_lambda.method, by_lambda.objective)
+        self._by_lambda = by_lambda
+
+    @property
+    def on_own_axis(self) -> Fitter:
+        return self._by_lambda
+
+    def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
+        return np.arange(count) / max(count - 1, 1)
+
+    def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
+        solution = self._by_lambda.solve(self._by_lambda.lambdas_at(grid), near, stopping)
+        points = replace(solution.points, facts={FRACTION.name: grid[: len(solution.points)]})
+        return replace(solution, points=points)
+
+
+def _interpolated(knot_lambdas: np.ndarray, knot_theta: np.ndarray, lambdas: np.ndarray) -> np.ndarray:
+    position = np.interp(-lambdas, -knot_lambdas, np.arange(len(knot_lambdas)))
+    before = position.astype(np.int64)
+    share = position - before
+    theta = knot_theta[before]
+    between = np.flatnonzero(share)
+    theta[between] += share[between, None] * (knot_theta[before[between] + 1] - theta[between])
+    return theta

@@ -1,0 +1,1 @@
+"""What users construct. Each class checks its options and names a Method."""

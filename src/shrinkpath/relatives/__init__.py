@@ -1,1 +1,0 @@
-"""The lasso's relatives, each a thin layer on the engine."""

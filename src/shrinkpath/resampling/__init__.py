@@ -1,0 +1,1 @@
+"""Fitting a method on many training sets: cross-validation and stability selection."""

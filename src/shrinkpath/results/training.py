@@ -1,0 +1,106 @@
+"""A solved point together with its training problem, from which an Estimate is made."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkpath.data.dataset import Dataset
+from shrinkpath.data.points import Points
+from shrinkpath.families import Family
+from shrinkpath.fitting import relaxation
+from shrinkpath.fitting.degrees_of_freedom import degrees_of_freedom
+from shrinkpath.fitting.method import Fitter
+from shrinkpath.inference import classical, discoveries
+from shrinkpath.results.estimate import Estimate, Findings, HeldOut
+
+
+class Origin(NamedTuple):
+    """Where a point came from."""
+
+    chosen_by: str = "given"
+    path: Points | None = None
+    held_out: HeldOut | None = None
+    fold_points: list[Points] | None = None  # each fold's fit at the same place
+
+
+@dataclass(frozen=True)
+class Training:
+    """`penalised` is the method's own solution; with `gamma` below 1 the estimate blends it with its refit."""
+
+    data: Dataset
+    fitter: Fitter
+    penalised: Points
+    gamma: float = 1.0
+
+    def estimate(self, origin: Origin) -> Estimate:
+        fitter, point = self.fitter, self.penalised
+        spec, statistics = fitter.objective.spec, fitter.sample.statistics
+        if self.gamma < 1:
+            with self.data.working():
+                point = relaxation.relaxed(fitter, point, self.gamma)
+        selects = self._selects
+        return Estimate(
+            schema=self.data.schema,
+            point=point,
+            family=self._family(point),
+            description=fitter.describe(point),
+            axis=fitter.axis.name,
+            chosen_by=origin.chosen_by,
+            l1_ratio=spec.penalty.l1_ratio,
+            gamma=self.gamma,
+            tol=spec.tol,
+            selects=selects,
+            unpenalised=fitter.is_unpenalised(self.penalised),
+            observations=statistics.n,
+            deviance_explained=float(fitter.explained(point)[0]),
+            deviation=statistics.deviation,
+            penalty_factors=spec.penalty.factors,
+            entered=fitter.entries(origin.path, self.penalised, point.columns) if selects else None,
+            held_out=origin.held_out,
+            fold_shares=self._fold_shares(origin.fold_points) if selects and origin.fold_points else None,
+        )
+
+    @property
+    def _selects(self) -> bool:
+        return self.fitter.objective.spec.penalty.selects and not self.fitter.is_unpenalised(self.penalised)
+
+    def _family(self, point: Points) -> Family:
+        family, rows = self.fitter.family, self.data.sample.in_memory
+        if family.by_rows or rows is None:
+            return family
+        with self.data.working():
+            return family.fitted(rows.outcome, point.predictor(rows.design, rows.outcome.offset)[0])
+
+    def _fold_shares(self, fold_points: list[Points]) -> np.ndarray:
+        counts = np.zeros(self.data.schema.p)
+        for point in fold_points:
+            counts[point.columns] += point.active[0]
+        return counts / len(fold_points)
+
+    def findings(self) -> Findings:
+        fitter, point = self.fitter, self.penalised
+        why_no_errors, why_no_mfdr = classical.why_not(fitter), discoveries.why_not(fitter)
+        errors, test_df, expected_false = None, np.inf, None
+        with self.data.working():
+            if fitter.is_unpenalised(point) and not why_no_errors:
+                errors, test_df = classical.standard_errors(fitter.objective, point)
+            if self._selects and not why_no_mfdr:
+                expected_false = float(discoveries.false_discoveries(fitter, point)["expected_false"].iloc[0])
+            return Findings(
+                df=self._degrees_of_freedom(),
+                standard_errors=errors,
+                test_df=test_df,
+                why_no_errors=why_no_errors,
+                expected_false=expected_false,
+                selected=int(discoveries.selected_counts(fitter.objective, point)[0]),
+                why_no_mfdr=why_no_mfdr,
+            )
+
+    def _degrees_of_freedom(self) -> float:
+        df = self.fitter.degrees_of_freedom(self.penalised)[0]
+        if self.gamma == 1:
+            return float(df)
+        # A blend of two fits has the same blend of their degrees of freedom.
+        of_refit = degrees_of_freedom(self.fitter.objective, self.penalised, np.zeros(1))[0]
+        return float(self.gamma * df + (1 - self.gamma) * of_refit)

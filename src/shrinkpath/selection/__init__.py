@@ -1,1 +1,0 @@
-"""Fitting along a grid, and choosing among the fits by resampling."""
