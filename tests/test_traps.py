@@ -8,7 +8,10 @@ from oracle import assert_optimal, violations
 from scipy import sparse
 from simulate import dataset
 
-from shrinkpath import ConvergenceError, ConvergenceWarning, DataError, ElasticNet, Lasso, Ridge
+from sklearn import linear_model
+
+from shrinkpath import ConvergenceError, ConvergenceWarning, DataError, ElasticNet, Lasso, Model, Ridge, families
+from shrinkpath.estimators import ElasticNetRegressor
 
 STORAGES = pytest.mark.parametrize("storage", [np.ascontiguousarray, np.asfortranarray, sparse.csc_array])
 SHAPES = pytest.mark.parametrize("shape", [(120, 8), (40, 1500)], ids=["tall", "wide"])
@@ -269,3 +272,121 @@ def test_bounded_groups_of_copies_of_one_column(seed):
         "groups": np.arange(40) // 5,
     }
     assert_optimal(Lasso.from_arrays(X, y, **options).path(n_lambdas=30, min_ratio=1e-4), X, y, **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("unit", [1e6, 1e15, 1e-15])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_one_column_in_extreme_units_without_standardising(family, unit, l1_ratio):
+    (X, y), scales = dataset(family), np.r_[unit, np.ones(7)]
+    options = {"family": family, "l1_ratio": l1_ratio, "standardize": False}
+    fit = ElasticNet.from_arrays(X * scales, y, **options).fit(0.01)
+    # In the limit the column is free, or else left out.
+    factors = np.r_[0 if unit > 1 else np.inf, np.ones(7)]
+    limit = ElasticNet.from_arrays(X, y, penalty_factor=factors, tol=1e-9, **options).fit(0.01 * (7 / 8 if unit > 1 else 1))
+    assert_allclose(fit.coef[1:] * scales, limit.coef[1:], atol=1e-4)
+
+
+@STORAGES
+def test_a_constant_column_stands_in_for_a_missing_intercept(storage):
+    X, y = dataset()
+    X[:, 3] = 2
+    assert_allclose(Lasso.from_arrays(storage(X), y, intercept=False).fit(0).coef, np.linalg.lstsq(X, y)[0])
+    ours = ElasticNetRegressor(0.05, fit_intercept=False).fit(storage(X), y)
+    assert_allclose(ours.coef_, linear_model.ElasticNet(0.05, fit_intercept=False, tol=1e-14).fit(X, y).coef_, atol=1e-6)
+
+
+@STORAGES
+@pytest.mark.parametrize("column", range(5))
+def test_a_change_to_any_column_is_seen(storage, column):
+    X, y = dataset(n=50_001, p=5)
+    X = storage(X)
+    model = Lasso.from_arrays(X, y)
+    if sparse.issparse(X):
+        X.data[X.indptr[column] : X.indptr[column + 1]] = 0
+    else:
+        X[:, column] = 0
+    with pytest.raises(DataError, match="changed after"):
+        model.fit(0.1)
+
+
+@pytest.mark.parametrize("n", [120, 60_000])
+def test_a_frame_changed_later_gives_the_old_fit_or_an_error(n):
+    X, y = dataset(n=n, p=5)
+    frame = pd.DataFrame(np.c_[X, y, np.arange(n) % 3], columns=[*"abcde", "y", "fold"])
+    model = Lasso("y ~ .", frame)
+    expected = Lasso("y ~ .", frame.copy()).cv("fold", lambdas=[0.1]).table
+    frame.loc[:, "b"] = 0.0
+    try:
+        pd.testing.assert_frame_equal(model.cv("fold", lambdas=[0.1]).table, expected)
+    except DataError as error:  # pandas 2 does not copy on a write
+        assert "changed after" in str(error) and pd.__version__ < "3"
+
+
+class Inconsistent(families.Family):
+    def variance(self, mu):
+        return np.ones_like(mu)
+
+    def deviance(self, y, mu):
+        return 2 * np.abs(y - mu)
+
+
+class Steep(families.Link):
+    link, inverse = staticmethod(np.log), staticmethod(np.exp)
+
+    def derivative(self, eta):
+        return 2 * np.exp(eta)
+
+
+@pytest.mark.parametrize("family", [Inconsistent("identity"), Inconsistent(), families.Poisson(Steep())])
+def test_a_gradient_that_is_not_the_deviances(family):
+    with pytest.raises(DataError, match="does not match its variance and link"):
+        Lasso.from_arrays(*dataset("poisson"), family=family)
+
+
+@pytest.mark.parametrize(("family", "level"), [("binomial", 1), ("poisson", 0)])
+def test_a_free_column_that_separates_is_named_with_remedies_that_work(family, level):
+    X, y = dataset(family)
+    X[:, 2], y[:4] = np.arange(120) < 4, level
+    with pytest.raises(ConvergenceError, match=r"no finite fit.*'x2' grow.*positive penalty_factor.*lower="):
+        Lasso.from_arrays(X, y, family=family, penalty_factor={"x2": 0}).fit(0.05)
+    for remedy in ({"penalty_factor": {"x2": 0.1}}, {"penalty_factor": {"x2": 0}, "lower": -5, "upper": 5}):
+        assert Lasso.from_arrays(X, y, family=family, **remedy).fit(0.05).kkt <= 1e-4
+    y[0] = 1 - level  # now only the training set that lacks this row separates
+    assert len(Lasso.from_arrays(X, y, family=family, penalty_factor={"x2": 0}).cv(3).table) > 20
+
+
+def test_groups_go_by_name():
+    X, y = dataset(p=4)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    expected = Lasso.from_arrays(frame, y, groups=[0, 1, 0, 2]).fit(0.3).coef
+    for groups in (pd.Series([2, 0, 0, 1], list("dacb")), {"c": "pair", "a": "pair"}):
+        assert_allclose(Lasso.from_arrays(frame, y, groups=groups).fit(0.3).coef, expected, atol=1e-4)
+
+
+def test_cox_risk_is_relative_to_the_training_mean():
+    X, y = dataset("cox", p=3)
+    years = X + np.array([0, 2020 * 9, 0])
+    plain, dated = (Lasso.from_arrays(Z, y, family="cox").cv(3, lambdas=[0.01]) for Z in (X, years))
+    eta = dated.at().predict(years, "link")
+    assert_allclose(eta, years @ dated.at().coef)
+    assert_allclose(dated.at().predict(years), np.exp(eta - eta.mean()))
+    assert_allclose(dated.path.predict(years), plain.path.predict(X), rtol=1e-3)
+    assert_allclose(dated.out_of_fold(), plain.out_of_fold(), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ask", "advice"),
+    [
+        (lambda X, y: Lasso.from_arrays(X, y, family="tweedie"), r"Tweedie\(power=1.5\)"),
+        (lambda X, y: Lasso.from_arrays(X, y - 9, family=families.Gaussian("log")), "log link .* cannot give"),
+        (lambda X, y: Model.from_arrays(X, y), "base class. Use Lasso"),
+        (
+            lambda X, y: Lasso("Surv(t, s) ~ x", {"t": y**2, "s": ["Dead", "Alive"] * 60, "x": y}, family="cox"),
+            "s == 'Dead'",
+        ),
+    ],
+)
+def test_advice_names_the_cause(ask, advice):
+    with pytest.raises(DataError, match=advice):
+        ask(*dataset())

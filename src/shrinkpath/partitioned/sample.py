@@ -14,7 +14,10 @@ from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
 from shrinkpath.partitioned.totals import Totals
 from shrinkpath.solver.margins import Margins
 from shrinkpath.solver.problems import Problem, View
-from shrinkpath.data.samples import MomentSample, RowSample, Scaling, Statistics
+from shrinkpath.data.moments import MomentSample
+from shrinkpath.data.samples import RowSample
+from shrinkpath.data.scaling import Scaling
+from shrinkpath.data.statistics import Statistics
 
 T = TypeVar("T")
 
