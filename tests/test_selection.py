@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from simulate import FAMILIES, dataset
 
-from shrinkpath import AdaptiveLasso, DataError, DataWarning, ElasticNet, Lars, Lasso, Ridge, SqrtLasso
-from shrinkpath.inference import freedom
+from shrinkpath import AdaptiveLasso, DataError, DataWarning, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs
 
 
 def standardised(X):
@@ -69,11 +68,20 @@ def test_df_counts_neither_duplicates_nor_a_multinomial_shift():
     assert Lasso.from_arrays(*dataset("multinomial", p=4), family="multinomial").fit(0).df == 8
 
 
-def test_df_past_the_size_limit_is_a_near_upper_estimate(monkeypatch):
-    model = ElasticNet.from_arrays(*dataset(n=400, p=60), l1_ratio=0.05)
-    exact = model.fit(0.3).df
-    monkeypatch.setattr(freedom, "LARGEST_EACH", 5)
-    assert exact < model.fit(0.3).df < 1.05 * exact
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("gaussian", {"l1_ratio": 0.02}),
+        ("gaussian", {"l1_ratio": 0, "lower": -0.01}),
+        ("binomial", {"l1_ratio": 0}),
+        ("gaussian", {"l1_ratio": 1, "groups": np.arange(400) // 5}),
+    ],
+)
+def test_df_past_the_size_limit_is_within_the_error_of_its_probes(monkeypatch, family, options):
+    model = ElasticNet.from_arrays(*dataset(family, 600, 400, correlation=0.8), family=family, **options)
+    exact = model.fit(0.005).df
+    monkeypatch.setattr(costs, "TRACE_ONCE", 5)
+    assert 0 < abs(model.fit(0.005).df - exact) < 3 * np.sqrt(exact / 8)
 
 
 def test_criteria_follow_their_formulas():

@@ -204,3 +204,13 @@ NAMING_COORDINATES = 32  # in the largest linear programme that only shortens or
 LARGEST_PROGRAMME = 256  # coordinates, the most promising first; the time grows faster than their cube
 NAMING_ROUNDS = 8  # separate causes that are looked for
 CUTS_PER_COORDINATE, LEAST_CUTS = 2, 30  # violated constraints that join a linear programme in each round
+
+
+# Degrees of freedom
+
+# The rows of the largest matrix that is factorised at every λ of a path, and of one that is factorised only once.
+TRACE_EACH, TRACE_ONCE = 1500, 4000
+# The span of the rows is worth finding if the free coordinates outnumber it by this factor,
+ROW_SPACE_GAIN = 1.5
+# and if X Xᵀ takes at most as many multiplications as this many of the largest factorisations.
+ROW_PRODUCTS_PER_TRACE = 50

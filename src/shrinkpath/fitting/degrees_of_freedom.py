@@ -1,141 +1,198 @@
 """Effective degrees of freedom: tr H (H + P)⁺ over the free coefficients, less the intercept.
 
-H is the Hessian of the loss and P that of the penalty.
+H is the Hessian of the loss and P that of the penalty. A coefficient is free if it is neither zero nor at a bound.
+The trace is taken by the cheapest of these routes:
+
+- where P is zero, it is a count;
+- for least-squares ridge, one set of eigenvalues serves every λ;
+- otherwise H + P is factorised at each λ, in the free columns or in the span of the rows;
+- where both are too large, it is estimated from random probes.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
+from shrinkpath.data.points import Points
 from shrinkpath.design import Design
-from shrinkpath.lazy import lazy
+from shrinkpath.fitting import traces
 from shrinkpath.fitting.objective import Objective
+from shrinkpath.lazy import lazy
+from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowProblem
 from shrinkpath.solver.row_space import row_factor
-from shrinkpath.data.points import Points
 
-# The largest matrix that is factorised at every λ, and the largest that is factorised once for a path.
-LARGEST_EACH, LARGEST_ONCE = 1500, 4000
-# Eigenvalues below this share of the largest are rounding error.
-NEGLIGIBLE = 1e-11
+# A coefficient this near a bound is at it: the bound has been through the data's units and back.
+_AT_BOUND = 1e-12
+
+
+class _RidgeForm(NamedTuple):
+    """H, and a diagonal P, in whichever coordinates are fewer."""
+
+    hessian: np.ndarray
+    ridge: np.ndarray
 
 
 def degrees_of_freedom(
-    objective: Objective, points: Points, lambdas: np.ndarray, fixed_ridge: np.ndarray | None = None
+    objective: Objective, points: Points, lambdas: np.ndarray, penalty: Penalty | None = None
 ) -> np.ndarray:
-    """For each point, under the penalty at these λ. At 0 that is for the unpenalised refit of its columns.
-
-    `fixed_ridge` gives each coordinate's ridge weight, in place of a ridge part that scales with λ.
-    """
-    intercepts, most = objective.intercept_count, objective.observations
-    traces = _Traces(objective, points, fixed_ridge)
-    if objective.penalty.is_ridge and objective.family.quadratic and (out := traces.of_ridge(lambdas)) is not None:
-        return np.clip(out, intercepts, most) - intercepts
-    out = np.zeros(len(points))
-    countable = (points.lambdas > 0) & ((lambdas == 0) | (is_count(objective) and fixed_ridge is None))
-    if countable.any():
-        out = _counts(objective, points) + traces.unpenalised_rank()
-    for k in (~countable).nonzero()[0].tolist():
-        parallel.checkpoint()
-        out[k] = traces.at(k, lambdas[k])
-    return np.clip(out, intercepts, most) - intercepts
+    """For each point, under the objective's penalty, or another, at these λ."""
+    return _Traces(objective, points, penalty or objective.penalty).at(lambdas)
 
 
-def is_count(objective: Objective) -> bool:
-    """Whether the penalty has no curvature, so that each free coefficient counts as 1."""
-    return not (objective.penalty.grouped or objective.penalty.blocks.l2.any())
-
-
-def _counts(objective: Objective, points: Points) -> np.ndarray:
-    """The penalised coefficients that are neither zero nor at a bound."""
-    spec, free = objective.spec.penalty, points.coefs != 0
-    for bounds in (spec.lower, spec.upper):
-        if bounds is not None:
-            free &= points.coefs != bounds[points.columns]
-    if spec.factors is not None:
-        free &= spec.factors[points.columns] > 0
-    # Adding a constant to a column's coefficient in every class changes no probability.
-    return (free.sum(axis=(1, 2)) - objective.family.redundant_outputs * free.all(axis=1).sum(axis=1)).astype(np.float64)
-
-
-def spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The eigenvalues that are not rounding error, and their vectors."""
-    values, vectors = np.linalg.eigh(matrix)
-    real = values > NEGLIGIBLE * values.max(initial=0)
-    return values[real], vectors[:, real]
-
-
-def _trace(hessian: np.ndarray, curvature: np.ndarray) -> float:
-    total = hessian + curvature
-    # Equilibrated, so that neither a huge λ nor a column's units can pass for rank deficiency.
-    scale = np.where(total.diagonal() > 0, total.diagonal(), 1) ** -0.5
-    scale = np.outer(scale, scale)
-    total, hessian = total * scale, hessian * scale
-    factor, failed = lapack.dpotrf(total, lower=1)
-    if not failed and factor.diagonal().min() > 1e-4:
-        inverse = lapack.dpotri(factor, lower=1)[0]  # its lower triangle
-        return float(2 * np.sum(inverse * hessian) - inverse.diagonal() @ hessian.diagonal())
-    values, vectors = spectrum(total)
-    return float(np.sum(hessian @ vectors * vectors / values) if curvature.any() else len(values))
+def refit_degrees_of_freedom(objective: Objective, points: Points) -> np.ndarray:
+    """For the unpenalised refit of each point's columns."""
+    return _Traces(objective, points, objective.penalty).of_refits()
 
 
 class _Traces:
-    """The trace at the points of one points, intercept included, by the cheapest route."""
+    """The traces at the points of one path. They include the intercept until the last step."""
 
-    def __init__(self, objective: Objective, points: Points, fixed_ridge: np.ndarray | None) -> None:
-        self.fixed_ridge = fixed_ridge
-        self.objective, self.points, self.penalty = objective, points, objective.penalty
-        self.rows = objective.sample.in_memory
-        self._factors: dict[bytes, np.ndarray] = {}
+    def __init__(self, objective: Objective, points: Points, penalty: Penalty) -> None:
+        self._objective, self._points, self._penalty = objective, points, penalty
+        self._rows = objective.sample.in_memory
+        self._last_factor: tuple[bytes, np.ndarray] | None = None
+
+    def at(self, lambdas: np.ndarray) -> np.ndarray:
+        if self._penalty.is_ridge and self._objective.family.quadratic and len(lambdas) > 1:
+            size = self._penalty.size
+            form = self._ridge_form(np.zeros(size), np.arange(size), self._penalty.ridge_weights, costs.TRACE_ONCE)
+            if form is not None:
+                return self._without_intercept(traces.along_ridge_path(form.hessian, form.ridge, lambdas))
+        # At λ = 0 the columns may be dependent, and only the trace knows their rank.
+        counted = np.zeros(len(lambdas), bool) if self._penalty.has_curvature else lambdas > 0
+        found = self._counts() if counted.any() else np.zeros(len(lambdas))
+        for k in np.flatnonzero(~counted).tolist():
+            parallel.checkpoint()
+            found[k] = self._trace(k, lambdas[k])
+        return self._without_intercept(found)
+
+    def of_refits(self) -> np.ndarray:
+        return self._without_intercept(self._counts())
+
+    def _without_intercept(self, found: np.ndarray) -> np.ndarray:
+        intercepts = self._objective.intercept_count
+        return np.clip(found, intercepts, self._objective.observations) - intercepts
+
+    def _theta(self, k: int) -> np.ndarray:
+        return self._objective.theta(self._points[k : k + 1])[0]
+
+    def _within_bounds(self, theta: np.ndarray) -> np.ndarray:
+        margin = _AT_BOUND * np.abs(theta)
+        return (theta - margin > self._penalty.lower) & (theta + margin < self._penalty.upper)
 
     @lazy
     def _unpenalised(self) -> np.ndarray:
-        return self.penalty.by_coordinate(self.penalty.unpenalised)
+        """A mask of coordinates."""
+        return self._penalty.by_coordinate(self._penalty.unpenalised)
+
+    def _counts(self) -> np.ndarray:
+        """The free penalised coefficients, plus the rank of the unpenalised ones."""
+        asked, points = self._objective.spec.penalty, self._points
+        free = (points.coefs != 0) & asked.penalised(points.columns)
+        for bounds in (asked.lower, asked.upper):
+            if bounds is not None:
+                free &= points.coefs != bounds[points.columns]
+        # Adding a constant to a column's coefficient in every class changes no probability.
+        redundant = self._objective.family.redundant_outputs * free.all(axis=1).sum(axis=1)
+        return free.sum(axis=(1, 2)) - redundant + self._unpenalised_ranks()
+
+    def _unpenalised_ranks(self) -> np.ndarray:
+        """By point: unpenalised columns may be collinear, or at a bound."""
+        objective, count = self._objective, len(self._points)
+        if self._unpenalised.sum() == (objective.outputs if objective.scaling.intercept else 0):
+            return np.full(count, float(objective.intercept_count))
+        by_free_set: dict[bytes, float] = {}
+        ranks = []
+        for k in range(count if self._penalty.bounded else 1):
+            theta = self._theta(k)
+            free = np.flatnonzero(self._unpenalised & self._within_bounds(theta))
+            key = free.tobytes()
+            if key not in by_free_set:
+                by_free_set[key] = self._rank(theta, free)
+            ranks.append(by_free_set[key])
+        return np.broadcast_to(ranks, count)
+
+    def _rank(self, theta: np.ndarray, free: np.ndarray) -> float:
+        if not 0 < len(free) <= costs.TRACE_ONCE:
+            return float(len(free))
+        return traces.exact(self._hessian(theta, free), np.zeros((len(free), len(free))))
+
+    def _trace(self, k: int, lam: float) -> float:
+        theta = self._theta(k)
+        blocks = np.flatnonzero(self._penalty.active(theta))
+        active, own = self._penalty.coordinates(blocks), self._penalty.restrict(blocks)
+        inside = self._within_bounds(theta)[active]
+        free = active[inside]
+        if not len(free):
+            return 0.0
+        largest = costs.TRACE_ONCE if len(self._points) == 1 else costs.TRACE_EACH
+        diagonal = own.curvature_eigenvalues(lam, theta[active])[inside]
+        if lam > 0 and own.grouped and own.selects:  # P has a dense block for each group
+            if len(active) <= largest:
+                return traces.exact(self._hessian(theta, free), own.curvature(lam, theta[active])[np.ix_(inside, inside)])
+        elif not diagonal.any():
+            return self._rank(theta, free)
+        elif (form := self._ridge_form(theta, free, diagonal, largest)) is not None:
+            return traces.exact(form.hessian, np.diag(form.ridge))
+        return self._probed(theta, free, own, lam, active, inside)
+
+    def _probed(
+        self, theta: np.ndarray, free: np.ndarray, own: Penalty, lam: float, active: np.ndarray, inside: np.ndarray
+    ) -> float:
+        view = self._objective.solver.problem.restrict(active)
+
+        def padded(vectors: np.ndarray) -> np.ndarray:
+            out = np.zeros((len(vectors), len(active)))
+            out[:, inside] = vectors
+            return out
+
+        def loss_products(vectors: np.ndarray) -> np.ndarray:
+            return traces.hessian_products(view, theta[active], padded(vectors))[:, inside]
+
+        def penalty_products(vectors: np.ndarray) -> np.ndarray:
+            return own.curvature_products(lam, theta[active], padded(vectors))[:, inside]
+
+        # A column keeps its probes along the path, so that their error cancels between neighbouring points.
+        diagonal = self._objective.null_curvature + own.curvature_eigenvalues(lam, theta[active])[inside].clip(0)
+        return traces.probed(loss_products, penalty_products, diagonal, self._probes[:, free])
 
     @lazy
-    def _ridge_weights(self) -> np.ndarray:
-        if self.fixed_ridge is not None:
-            return self.fixed_ridge
-        return self.penalty.by_coordinate(self.penalty.blocks.l2)
-
-    def _theta(self, k: int) -> np.ndarray:
-        return self.objective.theta(self.points.take([k]))[0]
-
-    def _inside(self, theta: np.ndarray) -> np.ndarray:
-        margin = 1e-12 * np.abs(theta)  # a bound has been through the data's units and back
-        return (theta - margin > self.penalty.blocks.lower) & (theta + margin < self.penalty.blocks.upper)
-
-    def unpenalised_rank(self) -> np.ndarray:
-        """By point: unpenalised columns may be collinear, or at a bound."""
-        count, objective = len(self.points), self.objective
-        if self._unpenalised.sum() == objective.scaling.intercept * objective.outputs:
-            return np.full(count, objective.intercept_count)
-        ranks: dict[bytes, float] = {}
-        out = []
-        for k in range(count if self.penalty.bounded else 1):
-            theta = self._theta(k)
-            free = (self._unpenalised & self._inside(theta)).nonzero()[0]
-            if (key := free.tobytes()) not in ranks:
-                ranks[key] = len(free)
-                if 0 < len(free) <= LARGEST_ONCE:
-                    ranks[key] = _trace(self._hessian(theta, free), np.zeros(1))
-            out.append(ranks[key])
-        return np.broadcast_to(out, count)
+    def _probes(self) -> np.ndarray:
+        return traces.random_signs(self._penalty.size)
 
     def _hessian(self, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
-        problem = self.objective.solver.problem
-        needed = free if problem.quadratic else np.union1d(free, theta.nonzero()[0])
-        if len(needed) > 2 * len(free) + 100 and self.rows is not None:
+        if self._shared_hessian is not None:
+            coordinates, hessian = self._shared_hessian
+            places = np.searchsorted(coordinates, free)
+            return hessian[np.ix_(places, places)]
+        problem = self._objective.solver.problem
+        # The Hessian of a likelihood depends on every nonzero coefficient, whether it is free or not.
+        needed = free if problem.quadratic else np.union1d(free, np.flatnonzero(theta))
+        if len(needed) > 2 * len(free) and self._rows is not None:
             return self._hessian_of(self._row_problem.design, free, theta)
         places = np.searchsorted(needed, free)
         return problem.restrict(needed).hessian(theta[needed])[np.ix_(places, places)]
 
     @lazy
+    def _shared_hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """For least squares: the coordinates that the path ever uses, and the Hessian on them, which never changes."""
+        objective, penalty = self._objective, self._penalty
+        if len(self._points) == 1 or not objective.family.quadratic:
+            return None
+        used = np.append(np.isin(objective.scaling.columns, self._points.columns), False)
+        used = used.repeat(objective.outputs)[: penalty.size]
+        coordinates = penalty.coordinates(np.flatnonzero(penalty.active(used.astype(np.float64))))
+        if len(coordinates) > min(costs.TRACE_ONCE, costs.ROW_SPACE_GAIN * objective.observations + costs.TRACE_EACH):
+            return None
+        return coordinates, objective.solver.problem.restrict(coordinates).hessian(np.zeros(len(coordinates)))
+
+    @lazy
     def _row_problem(self) -> RowProblem:
-        assert self.rows is not None
-        return self.rows.row_problem(self.objective.scaling, self.rows.statistics.weight)
+        assert self._rows is not None
+        return self._rows.row_problem(self._objective.scaling, self._rows.statistics.weight)
 
     def _hessian_of(self, design: Design, coordinates: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """The Hessian for any design on these rows, at θ's linear predictor."""
@@ -147,97 +204,34 @@ class _Traces:
         problem = RowProblem(design, outcome, whole.family, whole.total_weight)
         return problem.restrict(coordinates).hessian(np.zeros(len(coordinates)))
 
-    def _row_factor(self, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """L with L Lᵀ = X diag(1 / weights) Xᵀ: under a plain ridge penalty it fits as these columns do."""
-        if (key := columns.tobytes()) not in self._factors:
-            self._factors = {key: row_factor(self._row_problem.design.select(columns), weights).matrix}
-        return self._factors[key]
-
-    def _ridge_form(self, theta: np.ndarray, free: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """H and the diagonal of P / λ, in the column or the smaller row space. None if both are too big."""
-        weights, outputs = self._ridge_weights[free], self.objective.outputs
-        n = np.inf if self.rows is None else self.rows.design.n
-        reduced = n * outputs + np.count_nonzero(weights == 0)
-        if len(free) <= min(1.5 * reduced, largest):
-            return self._hessian(theta, free), weights
-        if reduced > largest or n * n * len(free) > 50 * largest**3:
+    def _ridge_form(self, theta: np.ndarray, free: np.ndarray, ridge: np.ndarray, largest: int) -> _RidgeForm | None:
+        """None if neither the free columns nor the span of the rows have at most `largest` coordinates."""
+        outputs = self._objective.outputs
+        n = np.inf if self._rows is None or (ridge < 0).any() else self._rows.design.n
+        in_row_space = n * outputs + np.count_nonzero(ridge == 0)
+        if len(free) <= min(costs.ROW_SPACE_GAIN * in_row_space, largest):
+            return _RidgeForm(self._hessian(theta, free), ridge) if len(free) else None
+        if in_row_space > largest or n * n * len(free) > costs.ROW_PRODUCTS_PER_TRACE * largest**3:
             return None
-        parts, shrunk = [], []
-        output_of: list[int] = []
+        strength = ridge.max()  # taken out, so that the factor stays the same while only λ changes
+        columns, reduced_ridge, coordinates = [], [], []
         for output in range(outputs):
             own = free % outputs == output
-            columns, held = free[own] // outputs, weights[own] > 0
-            factor = self._row_factor(columns[held], weights[own][held]) if held.any() else np.empty((int(n), 0))
-            parts += [factor, self._row_problem.design.select(columns[~held]).dense().T]
-            shrunk += [1.0] * factor.shape[1] + [0.0] * int((~held).sum())
-            output_of += [output] * (len(shrunk) - len(output_of))
-        coordinates = np.arange(len(shrunk)) * outputs + output_of
-        return self._hessian_of(Design.plain(np.hstack(parts)), coordinates, theta), np.array(shrunk)
+            shrunk, unshrunk = own & (ridge > 0), own & (ridge == 0)
+            factor = self._row_factor(free[shrunk] // outputs, ridge[shrunk] / strength)
+            columns += [factor, self._row_problem.design.select(free[unshrunk] // outputs).dense().T]
+            own_ridge = np.repeat([strength, 0], [factor.shape[1], unshrunk.sum()])
+            coordinates += ((len(reduced_ridge) + np.arange(len(own_ridge))) * outputs + output).tolist()
+            reduced_ridge += own_ridge.tolist()
+        hessian = self._hessian_of(Design.plain(np.hstack(columns)), np.array(coordinates), theta)
+        return _RidgeForm(hessian, np.array(reduced_ridge))
 
-    def of_ridge(self, lambdas: np.ndarray) -> np.ndarray | None:
-        """Least squares: Σ e / (e + λ) for every λ, from one set of eigenvalues."""
-        size = self.penalty.size
-        form = self._ridge_form(np.zeros(size), np.arange(size), LARGEST_ONCE) if size else None
-        if form is None:
-            return None
-        hessian, weights = form
-        held = weights > 0
-        values, vectors = spectrum(hessian[~held][:, ~held])
-        shared = hessian[held][:, ~held] @ (vectors / np.sqrt(values))
-        scale = np.outer(weights[held], weights[held]) ** -0.5
-        eigenvalues = np.linalg.eigvalsh((hessian[held][:, held] - shared @ shared.T) * scale)
-        floor = NEGLIGIBLE * (hessian.diagonal()[held] / weights[held]).max(initial=0)
-        eigenvalues = eigenvalues[eigenvalues > max(floor, 1e-14 * eigenvalues.max(initial=0))]
-        return len(values) + (eigenvalues / (eigenvalues + lambdas[:, None])).sum(axis=1)
-
-    @lazy
-    def _shared_hessian(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """One Hessian for all points: exact for least squares; the middle point's for distributed rows."""
-        if len(self.points) == 1 or not (self.objective.family.quadratic or self.rows is None):
-            return None
-        ever = np.append(np.isin(self.objective.scaling.columns, self.points.columns), False)
-        ever = ever.repeat(self.objective.outputs)[: self.penalty.size] | self._unpenalised
-        blocks = (self.penalty.norms(1.0 * ever) > 0) | (self.penalty.thresholds == 0)
-        coordinates = self.penalty.coordinates(blocks.nonzero()[0])
-        if len(coordinates) > LARGEST_ONCE:
-            return None
-        return coordinates, self._hessian(self._theta(len(self.points) // 2), coordinates)
-
-    def at(self, k: int, lam: float) -> float:
-        penalty, theta = self.penalty, self._theta(k)
-        in_play = (penalty.thresholds == 0) | (penalty.norms(theta) > 0)
-        blocks = in_play.nonzero()[0]
-        coordinates, own = penalty.coordinates(blocks), penalty.restrict(blocks)
-        inside = self._inside(theta)[coordinates]
-        free, strength = coordinates[inside], lam if self.fixed_ridge is None else 1.0
-        if not len(free):
-            return 0.0
-        bends = lam > 0 and own.grouped and own.blocks.l1.any()
-        narrow = bends or len(free) <= 1.5 * self.objective.sample.statistics.n * self.objective.outputs
-        if narrow and len(coordinates) <= LARGEST_EACH:
-            if (shared := self._shared_hessian) is None:
-                hessian = self._hessian(theta, free)
-            else:
-                places = np.searchsorted(shared[0], free)
-                hessian = shared[1][np.ix_(places, places)]
-            if bends:
-                return _trace(hessian, own.curvature(lam, theta[coordinates])[inside][:, inside])
-            return _trace(hessian, np.diag(strength * self._ridge_weights[free]))
-        if not bends:
-            if strength > 0 and (form := self._ridge_form(theta, free, LARGEST_EACH)) is not None:
-                return _trace(form[0], np.diag(strength * form[1]))
-            return self._estimate(theta, free, strength * self._ridge_weights[free])
-        norms = own.norms(theta[coordinates])
-        bend = lam * own.blocks.l1 / np.where(norms > 0, norms, 1)
-        # A group's norm bends the penalty in every direction but the group's own.
-        curvature = own.by_coordinate(bend)
-        curvature[own.blocks.starts[:-1]] = 0
-        return self._estimate(theta, free, curvature[inside] + lam * self._ridge_weights[free])
-
-    def _estimate(self, theta: np.ndarray, free: np.ndarray, curvature: np.ndarray) -> float:
-        """The trace if H's nonzero eigenvalues were all equal. Correlated columns have fewer degrees."""
-        objective, some = self.objective, free[:: len(free) // 20 + 1]
-        known = theta if self.rows is not None else objective.solver.null.theta
-        rank = min(len(free), objective.observations)
-        eigenvalue = self._hessian(known, some).diagonal().mean() * len(free) / rank
-        return float(rank * np.mean(eigenvalue / (eigenvalue + curvature)))
+    def _row_factor(self, columns: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        """A design that fits under a plain ridge penalty as these columns do under theirs."""
+        design = self._row_problem.design
+        if not len(columns):
+            return np.empty((design.n, 0))
+        key = columns.tobytes()
+        if self._last_factor is None or self._last_factor[0] != key:
+            self._last_factor = key, row_factor(design.select(columns), ridge).matrix
+        return self._last_factor[1]

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from shrinkpath import costs
 from shrinkpath.data.points import Points
-from shrinkpath.fitting.degrees_of_freedom import LARGEST_ONCE, spectrum
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.inference.criteria import deviance
@@ -17,7 +18,7 @@ def why_not(fitter: Fitter) -> str | None:
     reasons = {
         "the coefficients have bounds": objective.penalty.bounded,
         "the rows do not outnumber the columns": objective.is_wide,
-        f"there are more than {LARGEST_ONCE:,} columns": objective.penalty.size > LARGEST_ONCE,
+        f"there are more than {costs.TRACE_ONCE:,} columns": objective.penalty.size > costs.TRACE_ONCE,
         "there are no coefficients": objective.penalty.size == 0,
     }
     return fitter.why_not(Inference.STANDARD_ERRORS) or next(filter(reasons.get, reasons), None)

@@ -5,13 +5,13 @@ Each coefficient takes one Newton step along z, the part of its column that the 
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.data.points import Points
 from shrinkpath.data.samples import RowSample, require_rows
 from shrinkpath.errors import DataError
 from shrinkpath.families import Gaussian
 from shrinkpath.families.outcome import Outcome
-from shrinkpath.fitting.degrees_of_freedom import LARGEST_EACH, spectrum
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.inference.classical import dispersion
 from shrinkpath.penalties.elastic_net import ElasticNetPenalty
@@ -34,7 +34,7 @@ def debias(objective: Objective, point: Points, df: float, wanted: np.ndarray) -
     slopes = likelihood.evaluate(eta)[1][0, 0]
     noise = dispersion(objective, point, df + objective.intercept_count) / total
     theta, inverse = objective.theta(point)[0], None
-    if design.p <= min(n / 2, LARGEST_EACH):
+    if design.p <= min(n / 2, costs.TRACE_EACH):
         values, vectors = spectrum(design.gram(weights))
         inverse = vectors / values @ vectors.T if len(values) == design.p else None
 

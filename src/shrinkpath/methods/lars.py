@@ -22,6 +22,7 @@ from shrinkpath.fitting.stopping import Solution, Stopping
 from shrinkpath.inferences import Inference
 from shrinkpath.kernels import homotopy
 from shrinkpath.lazy import lazy
+from shrinkpath.penalties import FixedRidge
 from shrinkpath.solver.points import Segment, Unsolved
 from shrinkpath.solver.problems import MomentProblem, View
 from shrinkpath.solver.points import leading
@@ -90,8 +91,10 @@ class LeastAngleFitter(Fitter):
         super().__init__(method, objective)
         self._size = len(objective.scaling.columns)
         self._ridge_weights = np.zeros(objective.penalty.size)
+        self._penalty = objective.penalty
         if method.ridge:
             self._ridge_weights[: self._size] = method.ridge * objective.scaling.penalty_scale**2
+            self._penalty = objective.penalty.with_smooth(FixedRidge(self._ridge_weights))
         self._most_active = self._size if method.ridge else min(self._size, self.sample.statistics.n)
         if self._most_active > MOST_ACTIVE:
             raise DataError(
@@ -116,8 +119,7 @@ class LeastAngleFitter(Fitter):
         return not self.method.ridge and super().is_unpenalised(point)
 
     def degrees_of_freedom(self, points: Points) -> np.ndarray:
-        fixed_ridge = self._ridge_weights if self.method.ridge else None
-        return (1 + self.method.ridge) * degrees_of_freedom(self.objective, points, points.lambdas, fixed_ridge)
+        return (1 + self.method.ridge) * degrees_of_freedom(self.objective, points, points.lambdas, self._penalty)
 
     def entries(self, path: Points | None, point: Points, columns: np.ndarray) -> np.ndarray:
         lambdas, moved = self.events
@@ -238,8 +240,7 @@ class LeastAngleFitter(Fitter):
 
     def _certified(self, view: View, lambdas: np.ndarray, theta: np.ndarray) -> Segment:
         loss, gradient = view.evaluate(theta, whole=True)
-        gradient[:, view.coordinates] += self._ridge_weights[view.coordinates] * theta
-        worst = self.objective.penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
+        worst = self._penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
         if self.method.ridge:
             theta = theta * (1 + self.method.ridge)
             loss, _ = view.evaluate(theta)

@@ -175,6 +175,14 @@ class Penalty:
         across[self.blocks.starts[:-1]] = 0
         return across + self._diagonal_curvature(lam, theta)
 
+    def curvature_products(self, lam: float, theta: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """`curvature` times each row of `vectors`, without forming it."""
+        norms = self.norms(theta)
+        across = self.by_coordinate(self._norm_curvature(lam, norms))
+        radial = theta / self.by_coordinate(np.where(norms > 0, norms, 1))
+        along = self.by_coordinate(np.add.reduceat(vectors * radial, self.blocks.starts[:-1], axis=1))
+        return vectors * self._diagonal_curvature(lam, theta) + across * (vectors - along * radial)
+
     def _diagonal_curvature(self, lam: float, theta: np.ndarray) -> np.ndarray:
         ridge = lam * self.ridge_weights
         return ridge if self.smooth is None else ridge + self.smooth.curvature(lam, theta)

@@ -15,7 +15,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.samples import RowSample
 from shrinkpath.costs import PIECE
 from shrinkpath.errors import DataError
-from shrinkpath.fitting.degrees_of_freedom import spectrum
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.paths import GridRequest, searched, solve_path

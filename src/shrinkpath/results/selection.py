@@ -9,7 +9,6 @@ from shrinkpath.data import options
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
 from shrinkpath.errors import DataError
-from shrinkpath.fitting.degrees_of_freedom import is_count
 from shrinkpath.fitting.method import LAMBDA, SIZE, Fitter
 from shrinkpath.fitting.paths import GridRequest, next_stretch, searched, solve_path
 from shrinkpath.fitting.stopping import Solution
@@ -160,7 +159,7 @@ class Selector:
 
     def _at_df(self, df: float) -> Points:
         # A count moves in steps, and a root finder needs a change of sign at the step.
-        counts = is_count(self.fitter.objective) and not (self.df % 1).any()
+        counts = not self.fitter.objective.penalty.has_curvature and not (self.df % 1).any()
         limit = np.floor(df) + 0.5 if counts else df
         return constrained.point_where(self.fitter, self.points, self.df, self.fitter.degrees_of_freedom, limit)
 

@@ -9,7 +9,7 @@ from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
 from shrinkpath.families import Family
 from shrinkpath.fitting import relaxation
-from shrinkpath.fitting.degrees_of_freedom import degrees_of_freedom
+from shrinkpath.fitting.degrees_of_freedom import refit_degrees_of_freedom
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.inference import classical, discoveries
 from shrinkpath.results.estimate import Estimate, Findings, HeldOut
@@ -102,5 +102,5 @@ class Training:
         if self.gamma == 1:
             return float(df)
         # A blend of two fits has the same blend of their degrees of freedom.
-        of_refit = degrees_of_freedom(self.fitter.objective, self.penalised, np.zeros(1))[0]
+        of_refit = refit_degrees_of_freedom(self.fitter.objective, self.penalised)[0]
         return float(self.gamma * df + (1 - self.gamma) * of_refit)
