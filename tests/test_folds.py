@@ -119,7 +119,7 @@ def test_folds_that_cut_a_cluster_are_refused():
 
 def test_repeats_give_a_column_of_labels_each():
     labels = Lasso.from_arrays(*dataset()).cv(4, repeats=3, lambdas=LAMBDAS).folds
-    assert labels.shape == (120, 3) and (np.sort(labels, axis=0).T == np.repeat([1, 2, 3, 4], 30)).all()
+    assert labels.shape == (120, 3) and (np.repeat([1, 2, 3, 4], 30) == np.sort(labels, axis=0).T).all()
 
 
 @pytest.mark.parametrize("model", [Lasso, Ridge])

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_optimal, violations
 from scipy import sparse
 from simulate import dataset
-
 from sklearn import linear_model
 
 from shrinkpath import ConvergenceError, ConvergenceWarning, DataError, ElasticNet, Lasso, Model, Ridge, families
@@ -283,7 +282,9 @@ def test_one_column_in_extreme_units_without_standardising(family, unit, l1_rati
     fit = ElasticNet.from_arrays(X * scales, y, **options).fit(0.01)
     # In the limit the column is free, or else left out.
     factors = np.r_[0 if unit > 1 else np.inf, np.ones(7)]
-    limit = ElasticNet.from_arrays(X, y, penalty_factor=factors, tol=1e-9, **options).fit(0.01 * (7 / 8 if unit > 1 else 1))
+    limit = ElasticNet.from_arrays(X, y, penalty_factor=factors, tol=1e-9, **options).fit(
+        0.01 * (7 / 8 if unit > 1 else 1)
+    )
     assert_allclose(fit.coef[1:] * scales, limit.coef[1:], atol=1e-4)
 
 
@@ -293,7 +294,9 @@ def test_a_constant_column_stands_in_for_a_missing_intercept(storage):
     X[:, 3] = 2
     assert_allclose(Lasso.from_arrays(storage(X), y, intercept=False).fit(0).coef, np.linalg.lstsq(X, y)[0])
     ours = ElasticNetRegressor(0.05, fit_intercept=False).fit(storage(X), y)
-    assert_allclose(ours.coef_, linear_model.ElasticNet(0.05, fit_intercept=False, tol=1e-14).fit(X, y).coef_, atol=1e-6)
+    assert_allclose(
+        ours.coef_, linear_model.ElasticNet(0.05, fit_intercept=False, tol=1e-14).fit(X, y).coef_, atol=1e-6
+    )
 
 
 @STORAGES

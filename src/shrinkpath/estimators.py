@@ -20,9 +20,9 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("shrinkpath.estimators needs scikit-learn: install shrinkpath[sklearn].") from error
 
+from shrinkpath.data import options
 from shrinkpath.errors import DataError
 from shrinkpath.families import Family, as_family
-from shrinkpath.data import options
 from shrinkpath.fitting.paths import GridRequest
 from shrinkpath.models.elastic_net import ElasticNet
 from shrinkpath.results.fit import Fit

@@ -179,7 +179,9 @@ def from_arrays(X: Any, y: Any, options: DataOptions, intercept: bool, strata: A
     if n == 0 or p == 0:
         raise DataError(f"X has {n} rows and {p} columns; it needs at least one of each.")
     outcome = read_outcome(family, y, n, by_row.get("weights"), None, as_strata(strata, n))
-    outcome = frequency.with_frequency(with_offset(outcome, family, None, by_row.get("offset")), by_row.get("frequency"))
+    outcome = frequency.with_frequency(
+        with_offset(outcome, family, None, by_row.get("offset")), by_row.get("frequency")
+    )
     columns = None if frame is None else frame.columns.tolist()
     has_intercept = intercept and family.has_intercept
     schema = Schema(family, p, has_intercept, outcome.labels, columns=columns, rows_used=n, **options.schema_fields)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkpath import parallel
+from shrinkpath.costs import PIECE
 from shrinkpath.data.points import Points
 from shrinkpath.data.samples import RowSample
 from shrinkpath.data.scaling import Scaling
 from shrinkpath.data.statistics import Statistics
-from shrinkpath.costs import PIECE
 from shrinkpath.families import Family
 from shrinkpath.kernels.dense import add_scaled
 from shrinkpath.solver.problems import MomentProblem, Problem

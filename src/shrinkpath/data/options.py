@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkpath.errors import DataError, some
 from shrinkpath.data.schema import Schema
+from shrinkpath.errors import DataError, some
 from shrinkpath.penalties.elastic_net import ElasticNetPenalty
 
 MOST_LAMBDAS = 10_000

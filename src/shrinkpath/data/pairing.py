@@ -14,8 +14,8 @@ from dask import delayed
 from dask.delayed import Delayed
 from dask.utils import key_split
 
-from shrinkpath.errors import DataError
 from shrinkpath.data.deferred import in_row_blocks, is_deferred_frame
+from shrinkpath.errors import DataError
 
 # Dask's names for the tasks whose rows come in the order in which they happened to arrive.
 _UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")

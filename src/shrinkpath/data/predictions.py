@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data.deferred import by_rows
+from shrinkpath.data.points import Points
+from shrinkpath.data.schema import NewData, Schema
 from shrinkpath.errors import DataError
 from shrinkpath.inference.metrics import predicted_classes
-from shrinkpath.data.deferred import by_rows
-from shrinkpath.data.schema import NewData, Schema
-from shrinkpath.data.points import Points
 
 
 def coefficient_array(schema: Schema, points: Points) -> np.ndarray:

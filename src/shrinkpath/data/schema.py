@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data import arrays
+from shrinkpath.data.deferred import is_deferred
 from shrinkpath.design import Design
 from shrinkpath.errors import DataError
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome, as_numbers, require
 from shrinkpath.formula import Encoder, ModelFrame
-from shrinkpath.data import arrays
-from shrinkpath.data.deferred import is_deferred
 from shrinkpath.lazy import lazy
 
 

@@ -132,7 +132,9 @@ class _Traces:
         diagonal = own.curvature_eigenvalues(lam, theta[active])[inside]
         if lam > 0 and own.grouped and own.selects:  # P has a dense block for each group
             if len(active) <= largest:
-                return traces.exact(self._hessian(theta, free), own.curvature(lam, theta[active])[np.ix_(inside, inside)])
+                return traces.exact(
+                    self._hessian(theta, free), own.curvature(lam, theta[active])[np.ix_(inside, inside)]
+                )
         elif not diagonal.any():
             return self._rank(theta, free)
         elif (form := self._ridge_form(theta, free, diagonal, largest)) is not None:

@@ -72,7 +72,9 @@ def still_improving(scores: np.ndarray) -> bool:
     """Whether the last of these scores, of which the smallest is best, is clearly the best."""
     if len(scores) < 2 or np.isnan(scores[-2:]).any():
         return False
-    return bool(np.nanargmin(scores) == len(scores) - 1 and scores[-2] - scores[-1] > _STILL_IMPROVING * abs(scores[-1]))
+    return bool(
+        np.nanargmin(scores) == len(scores) - 1 and scores[-2] - scores[-1] > _STILL_IMPROVING * abs(scores[-1])
+    )
 
 
 def next_stretch(fitter: Fitter, points: Points, improving: bool) -> Points | None:

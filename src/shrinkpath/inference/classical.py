@@ -5,9 +5,9 @@ import pandas as pd
 
 from shrinkpath import costs
 from shrinkpath.data.points import Points
-from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.inference.criteria import deviance
 from shrinkpath.inferences import Inference
 

@@ -57,5 +57,7 @@ def _full_model_dispersion(objective: Objective) -> float:
     if objective.family.fixed_dispersion:
         return 1.0
     full = objective.solve(np.zeros(1)).complete()
-    residual_df = objective.observations - degrees_of_freedom(objective, full, full.lambdas)[0] - objective.intercept_count
+    residual_df = (
+        objective.observations - degrees_of_freedom(objective, full, full.lambdas)[0] - objective.intercept_count
+    )
     return float(deviance(objective, full)[0] / residual_df)

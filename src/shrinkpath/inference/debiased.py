@@ -11,8 +11,8 @@ from shrinkpath.data.samples import RowSample, require_rows
 from shrinkpath.errors import DataError
 from shrinkpath.families import Gaussian
 from shrinkpath.families.outcome import Outcome
-from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.objective import Objective, Specification
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.inference.classical import dispersion
 from shrinkpath.penalties.elastic_net import ElasticNetPenalty
 

@@ -43,7 +43,9 @@ class Adaptive(Method):
 def _pilot_sizes(sample: Sample, spec: Specification, lam: float | None) -> np.ndarray:
     """Each column's, or its group's, root mean square pilot coefficient, relative to that of all columns."""
     groups = spec.penalty.groups
-    ridge = Objective(sample, replace(spec, penalty=ElasticNetPenalty(0.0, spec.penalty.factors), scale_response=False), 1)
+    ridge = Objective(
+        sample, replace(spec, penalty=ElasticNetPenalty(0.0, spec.penalty.factors), scale_response=False), 1
+    )
     columns, penalty_scale = ridge.scaling.columns, ridge.scaling.penalty_scale
     squares = np.zeros(len(sample.statistics.mean))
     if not len(columns):

@@ -23,9 +23,8 @@ from shrinkpath.inferences import Inference
 from shrinkpath.kernels import homotopy
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import FixedRidge
-from shrinkpath.solver.points import Segment, Unsolved
+from shrinkpath.solver.points import Segment, Unsolved, leading
 from shrinkpath.solver.problems import MomentProblem, View
-from shrinkpath.solver.points import leading
 
 # The path has about a knot for each active column, so its size is the square of their number.
 MOST_ACTIVE = 5000

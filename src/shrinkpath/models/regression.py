@@ -47,7 +47,9 @@ class _Arrays(NamedTuple):
 class _ArrayConstructor(Protocol[P, M_co]):
     """The type of `from_arrays`, given the constructor's options."""
 
-    def __call__(self, X: Any, y: Any, intercept: bool = ..., strata: Any = ..., *_: P.args, **options: P.kwargs) -> M_co: ...
+    def __call__(
+        self, X: Any, y: Any, intercept: bool = ..., strata: Any = ..., *_: P.args, **options: P.kwargs
+    ) -> M_co: ...
 
 
 class _FromArrays:

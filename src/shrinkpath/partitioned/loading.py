@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath import formula as formulas
-from shrinkpath.errors import DataError
-from shrinkpath.families import Family
-from shrinkpath.families.multinomial import MOST_CLASSES
-from shrinkpath.families.outcome import has_columns
 from shrinkpath.data import arrays
 from shrinkpath.data.dataset import DataOptions, Dataset
 from shrinkpath.data.deferred import is_deferred, is_deferred_frame
 from shrinkpath.data.schema import Schema, as_strata, read_outcome
+from shrinkpath.errors import DataError
+from shrinkpath.families import Family
+from shrinkpath.families.multinomial import MOST_CLASSES
+from shrinkpath.families.outcome import has_columns
 from shrinkpath.partitioned.passes import Place, total
 from shrinkpath.partitioned.sample import PartitionedSample
 from shrinkpath.partitioned.sources import Sources

@@ -8,9 +8,9 @@ from dask import delayed
 from dask.delayed import Delayed
 
 from shrinkpath import parallel
-from shrinkpath.errors import DataError
 from shrinkpath.data.dataset import numerical_work
 from shrinkpath.data.pairing import Shuffles, require_paired
+from shrinkpath.errors import DataError
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data.schema import NewData, Schema
 from shrinkpath.design import Design
 from shrinkpath.errors import DataError
 from shrinkpath.families.outcome import Outcome, require
 from shrinkpath.formula import column
-from shrinkpath.data.schema import NewData, Schema
 from shrinkpath.partitioned.passes import Place
 from shrinkpath.resampling.splits import Split, by_label, deal
 

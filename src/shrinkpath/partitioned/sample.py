@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from shrinkpath.data.dataset import require_representable, require_weight
+from shrinkpath.data.moments import MomentSample
+from shrinkpath.data.samples import RowSample
+from shrinkpath.data.scaling import Scaling
 from shrinkpath.data.schema import Schema
+from shrinkpath.data.statistics import Statistics
 from shrinkpath.lazy import lazy
 from shrinkpath.partitioned.passes import Partition, Place, total
 from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
 from shrinkpath.partitioned.totals import Totals
 from shrinkpath.solver.margins import Margins
 from shrinkpath.solver.problems import Problem, View
-from shrinkpath.data.moments import MomentSample
-from shrinkpath.data.samples import RowSample
-from shrinkpath.data.scaling import Scaling
-from shrinkpath.data.statistics import Statistics
 
 T = TypeVar("T")
 

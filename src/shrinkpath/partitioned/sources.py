@@ -11,9 +11,9 @@ import pandas as pd
 from dask import delayed
 from dask.delayed import Delayed
 
-from shrinkpath.errors import DataError
 from shrinkpath.data.deferred import is_deferred, is_deferred_frame
 from shrinkpath.data.pairing import pieces_of, require_same_count, shuffles_behind
+from shrinkpath.errors import DataError
 from shrinkpath.partitioned.passes import Partition, Place, total
 
 

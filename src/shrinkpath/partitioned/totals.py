@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.design import Design
-from shrinkpath.families import Family, Gaussian
-from shrinkpath.families.outcome import Outcome
 from shrinkpath.data.moments import Moments
 from shrinkpath.data.samples import RowSample
 from shrinkpath.data.statistics import Statistics
+from shrinkpath.design import Design
+from shrinkpath.families import Family, Gaussian
+from shrinkpath.families.outcome import Outcome
 
 
 class Totals(NamedTuple):

@@ -174,7 +174,9 @@ class RowFolds(Folds):
             return self._joint_deviance(split, points, family)
         rows, test = split.held_out(self.sample.outcome)
         design, points = _narrowed(self.sample.design, rows, points)
-        return in_batches(points, len(rows), lambda some: metric.score(family, test, some.predictor(design, test.offset)))
+        return in_batches(
+            points, len(rows), lambda some: metric.score(family, test, some.predictor(design, test.offset))
+        )
 
     def _joint_deviance(self, split: Split, points: Points, family: Family) -> np.ndarray:
         """For a deviance that depends on the training rows too, through risk sets or an estimated theta."""

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath import parallel
+from shrinkpath.costs import PIECE
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
 from shrinkpath.data.samples import RowSample
-from shrinkpath.costs import PIECE
 from shrinkpath.errors import DataError
-from shrinkpath.fitting.traces import spectrum
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.paths import GridRequest, searched, solve_path
+from shrinkpath.fitting.traces import spectrum
 from shrinkpath.inference.metrics import Metric, response_variance
 from shrinkpath.inferences import Inference
 from shrinkpath.resampling.curves import Curve

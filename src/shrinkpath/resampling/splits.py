@@ -112,7 +112,9 @@ def labels_of_rows(data: Dataset, name: str, labels: Any) -> np.ndarray:
     require_same_order(data.frame, **{name: labels})
     values = np.asarray(labels)
     if values.shape != (data.given_rows,):
-        raise DataError(f"{name} must have one label for each of the {data.given_rows:,} rows, not shape {values.shape}.")
+        raise DataError(
+            f"{name} must have one label for each of the {data.given_rows:,} rows, not shape {values.shape}."
+        )
     return values[data.positions]
 
 

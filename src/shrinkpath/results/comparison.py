@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from shrinkpath.errors import DataError
 from shrinkpath.data import options
+from shrinkpath.errors import DataError
 from shrinkpath.report.summary import Summary, as_text
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable

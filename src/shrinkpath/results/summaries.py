@@ -88,7 +88,9 @@ def of_estimate(estimate: Estimate, top: int) -> Summary:
     if findings.standard_errors is not None:
         caption = _capped("Coefficients", len(rows), top)
         rows = rows.drop(columns=["standardized", "conf_low", "conf_high"]).loc[_largest(rows, top).index]
-        tables = {caption: _shown(rows.sort_index().rename(columns={"statistic": "z" if findings.test_df == np.inf else "t"}))}
+        tables = {
+            caption: _shown(rows.sort_index().rename(columns={"statistic": "z" if findings.test_df == np.inf else "t"}))
+        }
     else:
         parts = {
             "Selected terms" if estimate.selects else "Terms": rows[rows["penalised"] & (rows["estimate"] != 0)],

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkpath.inference.classical import wald_table
-from shrinkpath.data.schema import Schema
-from shrinkpath.data.predictions import coefficient_array
-from shrinkpath.results.estimate import Estimate
 from shrinkpath.data.points import Points
+from shrinkpath.data.predictions import coefficient_array
+from shrinkpath.data.schema import Schema
+from shrinkpath.inference.classical import wald_table
+from shrinkpath.results.estimate import Estimate
 
 
 def ratio_column(schema: Schema) -> str | None:
