@@ -79,7 +79,7 @@ class Model:
         tol: the largest KKT residual that counts as solved.
         threads: how many to use; by default as many as BLAS does.
         contrasts: "treatment", or "full" for one column a level.
-        missing: "warn", "drop" or "raise", for incomplete rows.
+        missing: "warn", "drop", "raise" or "impute", for incomplete rows.
     """
 
     _l1_ratio: ClassVar[float]
@@ -271,7 +271,8 @@ class Model:
         if frame is None or encoder is None:
             raise DataError("With arrays, give folds as one label a row. A column name needs a formula.")
         labels, model = self._data.fold_labels(name), copy.copy(self)
-        model._load(model._from_formula(encoder.formula, frame, self._context, "drop", [name]))
+        missing = "drop" if encoder.imputation is None else "impute"
+        model._load(model._from_formula(encoder.formula, frame, self._context, missing, [name]))
         return model, labels
 
     def fit(self, at: float | str = "min") -> Fit:

@@ -1,17 +1,22 @@
 """Formula and data frame in; design columns, response and a reusable encoder out."""
 
-from shrinkpath.formula.assembly import Columns
-from shrinkpath.formula.encoder import Encoder, ModelFrame
-from shrinkpath.formula.frames import as_frame, column, numeric_matrix
+from shrinkpath.formula.assembly import DesignBlocks
+from shrinkpath.formula.conversion import as_categorical, as_frame
+from shrinkpath.formula.encoder import Encoder, ModelFrame, check_unseen
+from shrinkpath.formula.frames import column, numeric_matrix
 from shrinkpath.formula.learning import Survey, build, survey
+from shrinkpath.formula.subset import Gaps
 
 __all__ = [
-    "Columns",
+    "DesignBlocks",
     "Encoder",
+    "Gaps",
     "ModelFrame",
     "Survey",
+    "as_categorical",
     "as_frame",
     "build",
+    "check_unseen",
     "column",
     "numeric_matrix",
     "survey",

@@ -17,18 +17,31 @@ _DENSE_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Columns:
+class DesignBlocks:
     """The predictors, without the intercept. Design column j is column `order[j]` of the stacked blocks."""
 
     blocks: list[np.ndarray | sparse.csc_array]
     order: np.ndarray | None
 
+    @classmethod
+    def placed(
+        cls,
+        blocks: list[np.ndarray | sparse.csc_array],
+        places: np.ndarray,
+        width: int,
+        order: np.ndarray | None = None,
+    ) -> "DesignBlocks":
+        """Columns at these places in a wider design, whose other columns point past the blocks and hold no data."""
+        wide_order = np.full(width, len(places))
+        wide_order[places] = np.arange(len(places)) if order is None else order
+        return cls(blocks, wide_order)
 
-def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]) -> Columns:
+
+def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]) -> DesignBlocks:
     """`values` holds level codes for each factor, and floats for each other variable."""
     n_rows = len(block)
-    small = n_rows * len(layout.names) <= _SMALL_DESIGN
     pieces = [piece for piece in layout.pieces if piece.width]
+    small = n_rows * sum(piece.width for piece in pieces) <= _SMALL_DESIGN
     thin = [not small and isinstance(x, Product) and x.entries_per_row < _DENSE_SHARE * x.width for x in pieces]
     dense = [piece for piece, is_thin in zip(pieces, thin, strict=True) if not is_thin]
     scattered = [x for x, is_thin in zip(pieces, thin, strict=True) if is_thin and isinstance(x, Product)]
@@ -41,9 +54,9 @@ def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]
     if scattered:
         blocks.append(sparse.hstack([_sparse_block(x, values, n_rows) for x in scattered], format="csc"))
     if thin == sorted(thin):
-        return Columns(blocks, None)
+        return DesignBlocks(blocks, None)
     stored = np.argsort(np.repeat(thin, [piece.width for piece in pieces]), kind="stable")
-    return Columns(blocks, np.argsort(stored))
+    return DesignBlocks(blocks, np.argsort(stored))
 
 
 def _entries(

@@ -1,51 +1,23 @@
-"""Data frames of any library as pandas, and their columns by name."""
+"""The columns of a data frame, by name."""
 
 import copy
 import difflib
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from shrinkpath.errors import DataError, some
-from shrinkpath.formula.values import as_numbers
+from shrinkpath.formula.conversion import as_frame, with_pandas_categories
+from shrinkpath.formula.values import as_numbers, as_value, is_missing
 from shrinkpath.lazy import lazy
 
-
-def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas, polars or Arrow frame, a dict of columns, or one row, as a pandas frame."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, pd.Series):
-        return data.to_frame().T.infer_objects()
-    if isinstance(data, Mapping):
-        one_row = all(pd.api.types.is_scalar(value) for value in data.values())
-        try:
-            return pd.DataFrame([data] if data and one_row else dict(data))
-        except ValueError as error:
-            raise DataError(f"The dict of columns does not make a data frame: {error}") from error
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        raise DataError(
-            f"The data must be a pandas or polars frame or a dict of columns, not {type(data).__name__}. "
-            "Collect a lazy frame first; for arrays, use from_arrays."
-        )
-    if {nw.Float64} == set(frame.schema.values()):
-        return pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
-    return pd.DataFrame({series.name: _to_pandas(series) for series in frame.iter_columns()}, copy=False)
-
-
-def _to_pandas(series: nw.Series) -> Any:
-    # By way of NumPy, because polars' own conversion needs pyarrow.
-    dtype = series.dtype
-    if isinstance(dtype, nw.Enum):
-        return pd.Categorical(series.to_numpy(), categories=list(dtype.categories))
-    if isinstance(dtype, nw.Categorical):
-        return pd.Categorical(series.cast(nw.String).to_numpy())
-    return series.to_numpy()
+_NOT_VALUES = (list, dict, set, np.ndarray, bytes)
+_FEW_VALUES = 50_000  # up to which converting a whole frame is quicker than having pandas pick columns
 
 
 class _Header:
@@ -93,10 +65,22 @@ class Table:
         return len(self.frame)
 
     @lazy
+    def _dtypes(self) -> list[Any]:
+        return list(self.frame.dtypes.tolist())
+
+    @lazy
+    def _one_dtype(self) -> bool:
+        return bool(self._dtypes) and self._dtypes.count(self._dtypes[0]) == len(self._dtypes)
+
+    @lazy
+    def _all_floats(self) -> bool:
+        return self._one_dtype and self._dtypes[0] == np.float64
+
+    @lazy
     def plain(self) -> np.ndarray:
         """Which columns are numbers or truth values by their dtype alone."""
-        dtypes = self.frame.dtypes.tolist()
-        if dtypes and dtypes.count(dtypes[0]) == len(dtypes):
+        dtypes = self._dtypes
+        if self._one_dtype:
             return np.full(len(dtypes), dtypes[0].kind in "fiub")
         return np.array([dtype.kind in "fiub" for dtype in dtypes], dtype=bool)
 
@@ -106,7 +90,13 @@ class Table:
         return self.positions[name]
 
     def column(self, name: str) -> pd.Series:
-        return self.frame.iloc[:, self.position(name)]
+        series = with_pandas_categories(self.frame.iloc[:, self.position(name)])
+        if _holds_containers(series):
+            raise DataError(
+                f"Column {name!r} holds lists, structs or bytes, not one number or label a row. Unpack or "
+                f"decode it first, or leave it out, as in `. - {quoted(name)}`."
+            )
+        return series
 
     def no_column(self, name: str) -> DataError:
         folded = {other.strip().casefold(): other for other in self.names}
@@ -123,21 +113,38 @@ class Table:
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """These columns as one contiguous float64 block, which is a view where the frame allows it."""
+        if not names:
+            return np.empty((len(self), 0))
         try:
-            positions = self._header.locate(names)
+            return self.matrix_at(self._header.locate(names))
         except KeyError as error:
             raise self.no_column(error.args[0]) from None
+
+    def matrix_at(self, positions: np.ndarray) -> np.ndarray:
         plain = self.plain[positions]
         if plain.all():
             return self._plain_matrix(positions)
-        block = np.empty((len(self), len(names)), order="F")
+        block = np.empty((len(self), len(positions)), order="F")
         block[:, plain] = self._plain_matrix(positions[plain])
         for j in np.flatnonzero(~plain).tolist():
-            block[:, j] = as_numbers(self.column(names[j]))
+            block[:, j] = as_numbers(self.column(self.names[positions[j]]))
         return block
+
+    def gaps(self, names: Sequence[str]) -> np.ndarray:
+        """Which values of these columns are missing, by row and column."""
+        positions = np.array([self.position(name) for name in names], dtype=np.intp)
+        plain = self.plain[positions]
+        gaps = np.empty((len(self), len(names)), dtype=bool, order="F")
+        if plain.any():
+            gaps[:, plain] = np.isnan(self._plain_matrix(positions[plain]))
+        for j in np.flatnonzero(~plain).tolist():
+            gaps[:, j] = is_missing(as_value(self.column(names[j])))
+        return gaps
 
     def _plain_matrix(self, positions: np.ndarray) -> np.ndarray:
         adjacent = len(positions) > 0 and bool((np.diff(positions) == 1).all())
+        if not adjacent and self.frame.size <= _FEW_VALUES and self._all_floats:
+            return self.frame.to_numpy().take(positions, axis=1)
         chosen = self.frame.iloc[:, slice(positions[0], positions[-1] + 1) if adjacent else positions]
         block = chosen.to_numpy(dtype=np.float64, na_value=np.nan)
         return block if block.flags.forc else block.copy(order="K")
@@ -147,12 +154,24 @@ class Table:
         return some(self.frame.index[mask].tolist())
 
 
+def _holds_containers(series: pd.Series) -> bool:
+    if series.dtype == object:
+        mixed = infer_dtype(series, skipna=True) in ("bytes", "mixed", "mixed-integer")
+        return mixed and any(isinstance(value, _NOT_VALUES) for value in series)
+    return series.dtype.type in _NOT_VALUES
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula has to spell it."""
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+
+
 def column(data: Any, name: Any) -> pd.Series:
     """One column of a frame; an unknown name is an error that gives the nearest one."""
     return Table(data).column(str(name))
 
 
-def numeric_matrix(frame: Any) -> np.ndarray:
-    """A whole frame as a contiguous float64 matrix, with NaN for missing values."""
+def numeric_matrix(frame: Any, positions: np.ndarray | None = None) -> np.ndarray:
+    """A frame, or its columns at these positions, as a contiguous float64 matrix with NaN for missing values."""
     table = Table(frame)
-    return table.matrix(table.names)
+    return table.matrix(table.names) if positions is None else table.matrix_at(positions)

@@ -8,12 +8,14 @@ from typing import Any
 
 from shrinkpath.errors import DataError, DataWarning, some, warn
 from shrinkpath.formula import text_checks
-from shrinkpath.formula.encoder import NO_EXTRAS, Encoder, ModelFrame, check_choice
+from shrinkpath.formula.block import NumericBlock
+from shrinkpath.formula.encoder import NO_EXTRAS, Encoder, ModelFrame, check_choice, numeric_block
 from shrinkpath.formula.expressions import Column, Expression
-from shrinkpath.formula.frames import Table
+from shrinkpath.formula.frames import Table, quoted
+from shrinkpath.formula.imputation import Imputation
 from shrinkpath.formula.layout import Levels, lay_out
 from shrinkpath.formula.plan import Plan, read_formula
-from shrinkpath.formula.rows import Rows, evaluate_rows
+from shrinkpath.formula.rows import EvaluatedRows, evaluate_rows, predictor_columns
 from shrinkpath.formula.values import Basis, Labels, sort_levels
 
 _RESPONSE = -1  # its key beside the variables' numbers
@@ -60,6 +62,8 @@ class Survey:
     _options: _Options
     _tallies: dict[int, _Tally]
     _fields: dict[int, tuple[str, ...]]
+    _partitioned: bool
+    _imputation: Imputation | None
 
     def merge(self, other: "Survey") -> "Survey":
         """The survey of both sets of rows."""
@@ -112,13 +116,30 @@ class Survey:
         layout = lay_out(plan, factors, self._fields, full, plan.intercept or self._options.baseline)
         for doubt in plan.doubts:
             warn(doubt, DataWarning)
-        if self.n_complete < self.n_rows and self._options.missing == "warn":
-            warn(
-                f"Dropped {self.n_rows - self.n_complete:,} of {self.n_rows:,} rows with missing values "
-                f'({self._missing_counts()}). Pass missing="drop" to do so silently.',
-                DataWarning,
-            )
-        return Encoder(plan, layout, factors, classes, full)
+        self._warn_of_dropped_rows()
+        return Encoder(plan, layout, factors, classes, full, self._imputation)
+
+    def _warn_of_dropped_rows(self) -> None:
+        if self.n_complete == self.n_rows:
+            return
+        dropped = (
+            f"Dropped {self.n_rows - self.n_complete:,} of {self.n_rows:,} rows with missing values "
+            f"({self._missing_counts()})."
+        )
+        if self._options.missing == "warn":
+            warn(f'{dropped}{self._advice_to_impute()} Pass missing="drop" to drop them silently.', DataWarning)
+        elif self._options.missing == "impute":
+            labels = [x.label for x in self._plan.variables.values() if not isinstance(x.root, Column)]
+            if undefined := [label for label in labels if label in self.missing]:
+                warn(f"{dropped} Gaps in columns are filled, but {some(undefined)} has no value there.", DataWarning)
+
+    def _advice_to_impute(self) -> str:
+        """Empty unless imputing would save rows."""
+        fillable = predictor_columns(self._plan)
+        hopeless = any(count == self.n_rows for name, count in self.missing.items() if name not in fillable)
+        if self._options.missing == "impute" or self._partitioned or hopeless or fillable.isdisjoint(self.missing):
+            return ""
+        return ' Pass missing="impute" to fill the gaps in the predictors and keep their rows.'
 
     def _missing_counts(self) -> str:
         counts = [f"{name}: {count:,}" for name, count in Counter(self.missing).most_common()]
@@ -130,10 +151,13 @@ class Survey:
         if empty := [name for name, count in self.missing.items() if count == self.n_rows]:
             raise DataError(
                 f"Every value of {some(empty)} is missing, so no row is complete. "
-                "Drop it from the data, or from the formula as in `. - name`."
+                f"Drop it from the data, or from the formula as in `. - {quoted(empty[0])}`.{self._advice_to_impute()}"
             )
         if not self.n_complete:
-            raise DataError(f"No row is complete. Missing values by column: {self._missing_counts()}.")
+            raise DataError(
+                f"No row is complete. The columns with most gaps in {self.n_rows:,} rows are "
+                f"{self._missing_counts()}.{self._advice_to_impute()}"
+            )
 
     def _levels(self, key: int, expression: Expression) -> Levels:
         labels, levels = self._tallies[key].labels, self._tallies[key].levels
@@ -144,7 +168,9 @@ class Survey:
                 # All the levels: the value that made the column text may be in a dropped row.
                 text_checks.refuse_numbers_as_text(name, labels.levels)
             if key != _RESPONSE:
-                text_checks.check_identifier(name, len(levels), self.n_complete, key not in self._plan.unnamed)
+                # Judged on all rows: in a few complete ones, the levels of any factor may all differ.
+                n_values = self.n_rows - self.missing.get(name, 0)
+                text_checks.check_identifier(name, len(labels.levels), n_values, key not in self._plan.unnamed)
         text_checks.warn_of_near_duplicates(expression.label, levels)
         return Levels(expression.label, levels, labels.reference, labels.contrasts)
 
@@ -163,21 +189,52 @@ def _observe(
     extras: Mapping[str, Any],
     reserved: Collection[str],
     partial: bool,
-) -> tuple[Survey, Rows]:
+) -> tuple[Survey, EvaluatedRows]:
     check_choice("contrasts", options.contrasts, "treatment", "full")
-    check_choice("missing", options.missing, "warn", "drop", "raise")
+    check_choice("missing", options.missing, "warn", "drop", "raise", "impute")
+    if partial and options.missing == "impute":
+        raise DataError(
+            'missing="impute" needs medians, which cannot be added up over partitions. Fill the gaps first, as in '
+            'data.fillna({"x": data["x"].median_approximate().compute(), "g": "none"}), or pass missing="drop".'
+        )
     table = Table(data)
     if not len(table) and not partial:
         raise DataError("The data has no rows.")
     named = [given for given in extras.values() if isinstance(given, str)]
     plan = read_formula(formula, table, context, [*reserved, *named])
     _set_partial(plan, partial)
-    complete = options.missing == "raise"
-    rows = evaluate_rows(plan, table, lambda x: x.learn(table), extras, response=True, strata=True, complete=complete)
+    imputation = _impute(plan, table, extras) if options.missing == "impute" else None
+    rows = evaluate_rows(
+        plan,
+        numeric_block(plan, imputation),
+        table,
+        lambda expression: expression.learn(table),
+        extras,
+        response=True,
+        strata=True,
+        complete=options.missing == "raise",
+    )
     values = rows.variables | {_RESPONSE: next(iter(rows.response.values()), None)}
     tallies = {key: _Tally.of(value) for key, value in values.items() if isinstance(value, Labels)}
     fields = {key: value.fields for key, value in values.items() if isinstance(value, Basis)}
-    return Survey(len(table), len(rows), rows.missing, plan, options, tallies, fields), rows
+    return Survey(len(table), len(rows), rows.missing, plan, options, tallies, fields, partial, imputation), rows
+
+
+def _impute(plan: Plan, table: Table, extras: Mapping[str, Any]) -> Imputation:
+    """Learn the fills from the rows that have a response, weight, offset and stratum, and put them in the plan."""
+    usable = evaluate_rows(
+        replace(plan, variables={}),
+        NumericBlock([]),
+        table,
+        lambda expression: expression.learn(table),
+        extras,
+        response=True,
+        strata=True,
+    )
+    # With no such row, the error that names the empty column is still to come.
+    imputation = Imputation.learn(plan, table, usable.kept if len(usable) else None)
+    imputation.attach(plan)
+    return imputation
 
 
 def build(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkpath.errors import DataError
+from shrinkpath.formula.block import NumericBlock
 from shrinkpath.formula.expressions import Expression
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.plan import Plan
@@ -16,7 +17,7 @@ Evaluate = Callable[[Expression], Any]
 
 
 @dataclass
-class Rows:
+class EvaluatedRows:
     """Every value holds the complete rows only."""
 
     table: Table
@@ -43,16 +44,17 @@ def all_finite(array: np.ndarray) -> bool:
         return bool(np.isfinite(np.einsum("i->", array.ravel(order="K"))))
 
 
-class _Gaps:
+class _Incomplete:
     """Collects the incomplete rows, and the column to blame for each. Infinite values are refused."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
+        self.tolerant = False  # while set, a gap does not make its row incomplete
         self.by_column: dict[str, np.ndarray] = {}
         self._infinite: list[tuple[str, np.ndarray]] = []
 
     def _add(self, name: str, rows: np.ndarray) -> None:
-        if rows.any():
+        if not self.tolerant and rows.any():
             self.by_column[name] = rows | self.by_column.get(name, False)
 
     def note_numbers(self, names: list[str], matrix: np.ndarray) -> None:
@@ -68,7 +70,7 @@ class _Gaps:
                 return value
             self._infinite.append((expression.label, np.isinf(numbers).reshape(len(numbers), -1).any(axis=1)))
         rows = is_missing(value)
-        if rows.any():
+        if not self.tolerant and rows.any():
             unexplained = rows
             for name in expression.columns:
                 absent = rows & is_missing(as_value(self._table.column(name)))
@@ -92,6 +94,7 @@ class _Gaps:
 
 def evaluate_rows(
     plan: Plan,
+    numbers: NumericBlock,
     table: Table,
     evaluate: Evaluate,
     extras: Mapping[str, Any],
@@ -99,9 +102,10 @@ def evaluate_rows(
     response: bool,
     strata: bool,
     complete: bool = False,
-) -> Rows:
-    """With `complete`, an incomplete row is an error."""
-    gaps = _Gaps(table)
+    keep_gaps: bool = False,
+) -> EvaluatedRows:
+    """With `complete`, an incomplete row is an error. With `keep_gaps`, a gap in a predictor leaves its row in."""
+    gaps = _Incomplete(table)
 
     def checked(expression: Expression) -> Any:
         return gaps.note(expression, evaluate(expression))
@@ -118,9 +122,11 @@ def evaluate_rows(
     if response and plan.response:
         read = checked if plan.response.form == "single" else numeric
         outcome = {name: read(part) for name, part in plan.response.parts.items()}
-    block = table.matrix(plan.block) if plan.block else np.empty((len(table), 0))
-    gaps.note_numbers(plan.block, block)
+    gaps.tolerant = keep_gaps
+    block = numbers.read(table)
+    gaps.note_numbers(numbers.names, block)
     variables = {number: checked(expression) for number, expression in plan.variables.items()}
+    gaps.tolerant = False
     offsets = [numeric(expression) for expression in plan.offsets]
     layers = {x.label: as_labels(checked(x)) for x in plan.strata} if strata else {}
     arrays = {role: _extra(role, given, table, gaps) for role, given in extras.items() if given is not None}
@@ -128,12 +134,13 @@ def evaluate_rows(
     kept = gaps.kept()
     if complete and gaps.by_column:
         name, rows = next(iter(gaps.by_column.items()))
-        raise DataError(f'{name!r} is missing in rows {table.rows(rows)}. Fill them in, or pass missing="drop".')
+        choices = '"drop" or missing="impute"' if name in predictor_columns(plan) else '"drop"'
+        raise DataError(f"{name!r} is missing in rows {table.rows(rows)}. Fill them in, or pass missing={choices}.")
 
     def keep(values: dict[Any, Any]) -> dict[Any, Any]:
         return values if kept is None else {key: value[kept] for key, value in values.items()}
 
-    return Rows(
+    return EvaluatedRows(
         table,
         block if kept is None else block[kept],
         keep(variables),
@@ -146,7 +153,12 @@ def evaluate_rows(
     )
 
 
-def _extra(role: str, given: Any, table: Table, gaps: _Gaps) -> np.ndarray:
+def predictor_columns(plan: Plan) -> set[str]:
+    """The columns whose gaps missing="impute" fills."""
+    return {*plan.block, *(name for expression in plan.variables.values() for name in expression.columns)}
+
+
+def _extra(role: str, given: Any, table: Table, gaps: _Incomplete) -> np.ndarray:
     if isinstance(given, str):
         values = as_numbers(table.column(given))
         gaps.note_numbers([given], values[:, None])

@@ -56,14 +56,28 @@ def require_same_order(frame: Any, **by_row: Any) -> None:
                 )
 
 
-def in_fitted_order(X: Any, columns: Sequence[Any]) -> pd.DataFrame:
-    """A frame's columns, matched by name."""
+def fitted_columns(X: Any, names: list, used: np.ndarray | None) -> np.ndarray:
+    """The `used` ones of the fitted columns, or all, matched by name."""
     frame = as_frame(X)
-    if frame.columns.tolist() == columns:
-        return frame
-    if absent := [name for name in columns if name not in frame.columns]:
+    if frame.columns.tolist() == names:
+        return numeric_matrix(frame, used)
+    wanted = names if used is None else [names[j] for j in used.tolist()]
+    if absent := [name for name in wanted if name not in frame.columns]:
         raise DataError(f"The new data lacks the columns {some(absent)}.")
-    return frame[list(columns)]
+    return numeric_matrix(frame[wanted])
+
+
+def all_finite(matrix: Matrix) -> bool:
+    """False may also mean that the sum overflowed."""
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum()))
+
+
+def zero_filled(matrix: Matrix) -> Matrix:
+    """A copy with 0 for NaN."""
+    if isinstance(matrix, np.ndarray):
+        return np.nan_to_num(matrix)
+    return sparse.csc_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def places(matrix: Matrix, test: np.ufunc) -> tuple[np.ndarray, np.ndarray]:

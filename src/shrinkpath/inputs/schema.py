@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.design import Design
-from shrinkpath.errors import DataError
+from shrinkpath.errors import DataError, some
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome, as_numbers, require
-from shrinkpath.formula import Encoder, ModelFrame
+from shrinkpath.formula import DesignBlocks, Encoder, Gaps, ModelFrame, as_categorical, check_unseen
 from shrinkpath.inputs import arrays
 from shrinkpath.inputs.deferred import is_deferred
 from shrinkpath.lazy import lazy
@@ -27,6 +27,18 @@ class NewData:
     kept: np.ndarray | None  # their positions, unless all are complete
     n: int  # complete or not
     index: pd.Index | None  # None for arrays
+    gaps: Gaps | None = None  # in rows that were kept in spite of them
+
+    def only(self, rows: np.ndarray) -> "NewData":
+        """With the complete rows cut down to these positions among them."""
+        return replace(
+            self,
+            design=self.design.rows(rows),
+            offset=None if self.offset is None else self.offset[:, rows],
+            strata=None if self.strata is None else self.strata[rows],
+            outcome=None if self.outcome is None else self.outcome.rows(rows),
+            kept=rows if self.kept is None else self.kept[rows],
+        )
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Values for the complete rows, with NaN in the places of the others."""
@@ -83,8 +95,17 @@ class Schema:
         response: bool = False,
         y: Any = None,
         weights: Any = None,
+        columns: np.ndarray | None = None,
+        keep_gaps: bool = False,
+        known_strata: pd.Index | None = None,
     ) -> NewData:
-        """New data as the fit saw its own. With `response`, the outcome is read too: from `y` for arrays."""
+        """New data as the fit saw its own. With `response`, the outcome is read too: from `y` for arrays.
+
+        Given the design `columns` in use, only what they need is read, and the design's others must not be used.
+        With `keep_gaps` as well, rows with gaps in the predictors are kept, and the result says where those are.
+        Strata are read with the response, or to be matched with `known_strata`.
+        """
+        check_unseen(unseen)
         if is_deferred(new):
             raise DataError("Only predict takes a Dask collection as new data. Call .compute() on it first.")
         if offset is None and self.offset is True:
@@ -93,37 +114,80 @@ class Schema:
             raise DataError("The model was fitted without the offset option, so it takes none here.")
         arrays.require_same_order(new, y=y, weights=weights, offset=offset, strata=strata)
         if self.encoder is None:
-            return self._read_arrays(new, offset, strata, y if response else None, weights)
+            rows = self._read_arrays(new, offset, strata, y if response else None, weights, columns, keep_gaps)
+            return _in_known_strata(rows, known_strata, unseen)
         extras = {"offset": self.offset if offset is None else offset} if self.offset else {}
         if response and (weights is not None or self.weights):
             extras["weights"] = self.weights if weights is None else weights
-        frame = self.encoder.encode(new, unseen=unseen, response=response, extras=extras)
+        frame = self.encoder.encode(
+            new,
+            unseen=unseen,
+            response=response,
+            strata=known_strata is not None,
+            extras=extras,
+            columns=columns,
+            keep_gaps=keep_gaps,
+        )
         design = Design.of(frame.columns.blocks, frame.columns.order)
         outcome = frame_outcome(self.family, frame, self.labels) if response else None
         total = total_offset(frame.offset, frame.extras.get("offset"), design.n, self.outputs)
-        return NewData(design, total, frame.strata, outcome, frame.kept, len(frame.index), frame.index)
+        rows = NewData(design, total, frame.strata, outcome, frame.kept, len(frame.index), frame.index, frame.gaps)
+        return _in_known_strata(rows, known_strata, unseen)
 
-    def _read_arrays(self, new: Any, offset: Any, strata: Any, y: Any, weights: Any) -> NewData:
+    def _read_arrays(
+        self, new: Any, offset: Any, strata: Any, y: Any, weights: Any, columns: np.ndarray | None, keep_gaps: bool
+    ) -> NewData:
+        matrix, held, finite = self._matrix(new, columns)
+        n = matrix.shape[0]
+        total, strata = total_offset(None, offset, n, self.outputs), as_strata(strata, n)
+        outcome = None if y is None else read_outcome(self.family, y, n, weights, total, strata, self.labels)
+        gaps = None
+        if not finite:
+            places = np.arange(self.p) if held is None else held
+            names = [self.names[j] for j in places.tolist()]
+            arrays.refuse(matrix, np.isinf, "infinite values", names, "Replace them with NaN or a number.")
+            gap_rows, gap_columns = arrays.places(matrix, np.isnan)
+            gaps = Gaps(gap_rows, places[gap_columns], np.arange(self.p))
+            if keep_gaps:
+                matrix = arrays.zero_filled(matrix)
+        order = None if held is None else DesignBlocks.placed([matrix], held, self.p).order
+        index = getattr(new, "index", pd.RangeIndex(n)) if arrays.is_frame(new) else None
+        rows = NewData(Design.of([matrix], order), total, strata, outcome, None, n, index)
+        if gaps is None:
+            return rows
+        return replace(rows, gaps=gaps) if keep_gaps else rows.only(np.delete(np.arange(n), gaps.rows))
+
+    def _matrix(self, new: Any, columns: np.ndarray | None) -> tuple[arrays.Matrix, np.ndarray | None, bool]:
+        """The predictors; the design columns that they are, unless all; and whether every value is finite."""
+        if columns is not None and len(columns) == self.p:
+            columns = None
         if self.columns is not None and (arrays.is_frame(new) or isinstance(new, pd.Series | dict)):
-            new = arrays.in_fitted_order(new, self.columns)
+            chosen = arrays.fitted_columns(new, self.columns, columns)
+            return chosen, columns, arrays.all_finite(chosen)
         matrix = arrays.as_matrix(new)
         if np.ndim(new) == 1 and self.p > 1:
             matrix = arrays.as_matrix(matrix.T)
-        n, kept = matrix.shape[0], None
         if matrix.shape[1] != self.p:
             raise DataError(f"The new data has {matrix.shape[1]:,} columns, but the model was fitted on {self.p:,}.")
-        total, strata = total_offset(None, offset, n, self.outputs), as_strata(strata, n)
-        outcome = None if y is None else read_outcome(self.family, y, n, weights, total, strata, self.labels)
-        if not np.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum()):
-            arrays.refuse(matrix, np.isinf, "infinite values", self.names, "Replace them with NaN or a number.")
-            kept = np.delete(np.arange(n), arrays.places(matrix, np.isnan)[0])
-            matrix, outcome = arrays.as_matrix(matrix[kept]), outcome and outcome.rows(kept)
-            total, strata = (
-                None if total is None else total[:, kept],
-                None if strata is None else strata[kept],
-            )
-        index = getattr(new, "index", pd.RangeIndex(n)) if arrays.is_frame(new) else None
-        return NewData(Design.of([matrix]), total, strata, outcome, kept, n, index)
+        if arrays.all_finite(matrix):  # the usual case needs no copy
+            return matrix, None, True
+        if columns is not None:
+            matrix = arrays.as_matrix(matrix[:, columns])
+        return matrix, columns, arrays.all_finite(matrix)
+
+
+def _in_known_strata(rows: NewData, known: pd.Index | None, unseen: str) -> NewData:
+    if known is None or rows.strata is None:
+        return rows
+    is_known = rows.strata.isin(known)
+    if is_known.all():
+        return rows
+    if unseen != "nan":
+        raise DataError(
+            f"The stratum {some(rows.strata[~is_known].unique().tolist())} was not seen at fit, so it has no "
+            'baseline hazard. Pass unseen="nan" to get NaN for those rows.'
+        )
+    return rows.only(np.flatnonzero(is_known))
 
 
 def _require_rows(count: int, n: int, what: str) -> None:
@@ -171,6 +235,8 @@ def read_outcome(
         require(weights >= 0, weights, "The weights must not be negative")
     if strata is not None and family.has_intercept:
         raise DataError("strata are for family='cox'. In other models, use the column as a factor.")
+    if family.classifies and (classes := as_categorical(y)) is not None:
+        y = pd.Series(classes)
     outcome = family.outcome(y, weights, labels)
     return outcome if offset is None and strata is None else replace(outcome, offset=offset, strata=strata)
 

@@ -217,7 +217,7 @@ def _distinct(response: Any) -> pd.Series | pd.DataFrame:
 
 
 def _labels(family: Family, responses: pd.Series | pd.DataFrame) -> tuple | None:
-    return family.outcome(responses, np.ones(len(responses))).labels
+    return read_outcome(family, responses, len(responses), None, None, None).labels
 
 
 def _merge(parts: list[_Seen]) -> _Seen:

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from shrinkpath.errors import DataError
+from shrinkpath.formula import Gaps
 from shrinkpath.inference.metrics import predicted_classes
 from shrinkpath.inputs.deferred import by_rows
 from shrinkpath.inputs.schema import NewData, Schema
@@ -25,7 +27,9 @@ def predict(schema: Schema, track: Track, new: Any, kind: str, offset: Any, unse
     """`predictions` for new data as the user gave it. For a Dask collection they stay lazy."""
 
     def of_rows(rows: Any, offset: Any) -> Any:
-        return predictions(schema, track, schema.read(rows, offset=offset, unseen=unseen), kind, by_lambda)
+        # Along a path, a gap spoils a row only at the λ that use its column.
+        read = schema.read(rows, offset=offset, unseen=unseen, columns=track.columns, keep_gaps=by_lambda)
+        return predictions(schema, track, read, kind, by_lambda)
 
     return by_rows(of_rows, new, offset)
 
@@ -33,13 +37,30 @@ def predict(schema: Schema, track: Track, new: Any, kind: str, offset: Any, unse
 def predictions(schema: Schema, track: Track, new: NewData, kind: str, by_lambda: bool) -> Any:
     """One entry for each row given: pandas objects for a frame, arrays for an array."""
     with np.errstate(over="ignore"):
-        return labelled(
-            schema, track.lambdas if by_lambda else None, track.predictor(new.design, new.offset), new, kind
-        )
+        eta = track.predictor(new.design, new.offset)
+        unknown = None if new.gaps is None else _unknown(track, new.gaps, new.design.n)
+        return labelled(schema, track.lambdas if by_lambda else None, eta, new, kind, unknown)
 
 
-def labelled(schema: Schema, lambdas: np.ndarray | None, eta: np.ndarray, new: NewData, kind: str) -> Any:
-    """η by λ, output and row, on the scale that `kind` names."""
+def _unknown(track: Track, gaps: Gaps, n_rows: int) -> np.ndarray:
+    """By λ and row: whether a column with a nonzero coefficient has a gap."""
+    n_groups = len(gaps.group_of)
+    points, places = np.nonzero(track.active)
+    groups = gaps.group_of[track.columns[places]]
+    uses = sparse.csr_array((np.ones(len(points), bool), (points, groups)), (len(track), n_groups))
+    lacks = sparse.csr_array((np.ones(len(gaps.rows), bool), (gaps.groups, gaps.rows)), (n_groups, n_rows))
+    return np.asarray((uses @ lacks).toarray())
+
+
+def labelled(
+    schema: Schema,
+    lambdas: np.ndarray | None,
+    eta: np.ndarray,
+    new: NewData,
+    kind: str,
+    unknown: np.ndarray | None = None,
+) -> Any:
+    """η by λ, output and row, on the scale that `kind` names, and NaN where `unknown` by λ and row."""
     family, by_output = schema.family, schema.outputs > 1
     kinds = ["response", "link", *["class"] * family.classifies, *["risk"] * (not family.has_intercept)]
     if kind not in kinds:
@@ -48,6 +69,8 @@ def labelled(schema: Schema, lambdas: np.ndarray | None, eta: np.ndarray, new: N
         values, by_output = pd.Index(schema.labels).to_numpy()[predicted_classes(family, eta)[:, None]], False
     else:
         values = eta if kind == "link" else family.mean(eta)
+    if unknown is not None:
+        values = np.where(unknown[:, None], np.nan, values if values.dtype.kind == "f" else values.astype(object))
     values = new.spread(values.T)
     if new.index is None:
         values = values if by_output else values[:, 0]

@@ -133,10 +133,10 @@ class Fit(Immutable):
             return family.fitted(sample.outcome, self._point.predictor(sample.design, sample.outcome.offset)[0])
 
     def predict(self, new: Any, type: str = "response", *, offset: Any = None, unseen: str = "error") -> Any:
-        """One prediction for each row, NaN where an input is missing.
+        """One prediction for each row, NaN where an input that the fit uses is missing.
 
         `type` is "response" (for Cox the relative risk), "link" or "class". `offset` is needed if the model
-        was given one as values. `unseen="baseline"` treats a new factor level as the baseline.
+        was given one as values. `unseen="baseline"` treats a new factor level as the baseline; "nan" gives NaN.
         """
         return predict(self._schema, self._point, new, type, offset, unseen, by_lambda=False)
 
@@ -150,14 +150,19 @@ class Fit(Immutable):
         family = self._cox_family()
         baseline = family.log_baseline
         assert baseline is not None
-        rows = self._schema.read(new, offset=offset, strata=strata, unseen=unseen)
+        rows = self._schema.read(
+            new,
+            offset=offset,
+            strata=strata,
+            unseen=unseen,
+            columns=self._point.columns,
+            known_strata=baseline.columns if family.stratified else None,
+        )
         if (rows.strata is None) == family.stratified:
             raise DataError("Give the new rows' strata if, and only if, the model has strata.")
         curves = np.zeros(rows.design.n, np.int64)
         if rows.strata is not None:
             curves = baseline.columns.get_indexer(np.asarray(rows.strata))
-            if (curves < 0).any():
-                raise DataError(f"The stratum {some(rows.strata[curves < 0].unique().tolist())} was not seen at fit.")
         times = baseline.index[1:].to_numpy() if times is None else np.array(times, np.float64, ndmin=1)
         if np.isnan(times).any():
             raise DataError("times must not be missing.")
@@ -201,7 +206,16 @@ class Fit(Immutable):
             return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped)
         if (y is None) == (schema.encoder is None):
             raise DataError("Give y for a model fitted to arrays. A formula reads its response from the frame.")
-        read = schema.read(new, offset=offset, strata=strata, unseen=unseen, response=True, y=y, weights=weights)
+        read = schema.read(
+            new,
+            offset=offset,
+            strata=strata,
+            unseen=unseen,
+            response=True,
+            y=y,
+            weights=weights,
+            columns=self._point.columns,
+        )
         assert read.outcome is not None
         eta = self._point.predictor(read.design, read.offset)
         return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n)
