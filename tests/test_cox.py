@@ -62,11 +62,11 @@ def test_every_sum_keeps_its_digits(ties, late_entry, spread):
         means = likelihood.centring(eta[None], X.T, 1000)
         assert_allclose(means @ means.T, outer, rtol=1e-9)
         assert_allclose(likelihood.score_residuals(eta[None], X.T).sum(axis=1), -gradients[0, 0] @ X, atol=1e-9)
-        baseline = likelihood.log_baseline(eta[None])
+        baseline = likelihood.baseline(eta[None])
         for stratum, steps in log_hazard.items():
             times, logs = np.transpose(steps)
-            sums = [special.logsumexp(np.where(times <= time, logs, -np.inf)) for time in baseline.index[-9:]]
-            assert_allclose(baseline[stratum].iloc[-9:], sums, atol=1e-10)
+            sums = [special.logsumexp(np.where(times <= time, logs, -np.inf)) for time in baseline.event_times[-9:]]
+            assert_allclose(baseline.at(baseline.event_times[-9:], stratum), sums, atol=1e-10)
 
 
 @pytest.mark.parametrize("late_entry", [False, True])

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class DataOptions:
     def column_name(self, role: str) -> str | None:
         given = self.by_row.get(role)
         return given if isinstance(given, str) else None
+
+    def quiet(self) -> "DataOptions":
+        """For a second reading, whose dropped rows have been warned of."""
+        return replace(self, missing="drop") if self.missing == "warn" else self
 
     def refuse_column_names(self) -> None:
         for role in filter(self.column_name, self.by_row):
@@ -139,16 +144,7 @@ def from_formula(
     family = options.family
     arrays.require_same_order(data, **options.by_row)
     data = formulas.as_frame(data).copy(deep=False)
-    frame = formulas.build(
-        formula,
-        data,
-        context=context,
-        contrasts=options.contrasts,
-        missing=options.missing,
-        extras=options.by_row,
-        reserved=reserved,
-        baseline=not family.has_intercept,
-    )
+    frame = _model_frame(formula, data, options, context, reserved)
     blocks, watches = guard.owned_or_watched(frame.columns.blocks)
     design, outcome = Design.of(blocks, frame.columns.order), frame_outcome(family, frame)
     schema = Schema(
@@ -167,6 +163,32 @@ def from_formula(
         frequency.warn_if_weights_are_counts(sample, frame.extras["weights"])
     require_representable(sample.statistics, schema)
     return Dataset(_with_origin(schema, sample), sample, options.threads, data, kept, watches, guard.excerpt(data))
+
+
+def _model_frame(
+    formula: str, data: pd.DataFrame, options: DataOptions, context: Mapping[str, Any], reserved: Collection[str]
+) -> formulas.ModelFrame:
+    baseline = not options.family.has_intercept
+    build = partial(
+        formulas.build, formula, context=context, contrasts=options.contrasts, reserved=reserved, baseline=baseline
+    )
+    frame = build(data, missing=options.missing, extras=options.by_row)
+    if "frequency" not in options.by_row:
+        return frame
+    # Levels, knots and medians must be those of the repeated rows.
+    name = options.column_name("frequency")
+    given = options.by_row["frequency"] if name is None else formulas.column(data, name).fillna(1)
+    counts = frequency.as_counts(given, len(data))
+    if frame.encoder.depends_on_distribution:
+        rows = frequency.repeated_rows(counts, "the formula learns knots, means or medians from them")
+    elif not counts.all():
+        rows = np.flatnonzero(counts)
+    else:
+        return frame
+    require_weight(len(rows))
+    named = {role: given for role, given in options.by_row.items() if options.column_name(role)}
+    encoder = build(data.iloc[rows], missing=options.quiet().missing, extras=named).encoder
+    return encoder.encode(data, unseen="nan", response=True, extras=options.by_row)
 
 
 def from_arrays(X: Any, y: Any, options: DataOptions, intercept: bool, strata: Any) -> Dataset:

@@ -1,6 +1,5 @@
 """Rows that each stand for several observations."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,19 @@ _MOST_OBSERVATIONS = 2**53
 _MOST_CELLS = 100_000
 
 
-def with_frequency(outcome: Outcome, given: Any) -> Outcome:
-    if given is None:
-        return outcome
+def as_counts(given: Any, n: int) -> np.ndarray:
     counts = as_numbers(given, "frequency")
-    if counts.shape != (1, outcome.n):
-        raise DataError(f"frequency must have one value for each of the {outcome.n:,} rows, not {counts.size:,}.")
+    if counts.shape != (1, n):
+        raise DataError(f"frequency must have one value for each of the {n:,} rows, not {counts.size:,}.")
     whole = (counts[0] >= 0) & (counts[0] % 1 == 0)
     require(whole, counts[0], "frequency must hold whole numbers, not negative (other values go in weights=)")
     if counts.sum() > _MOST_OBSERVATIONS:
         raise DataError(f"frequency adds up to {counts.sum():.3g}; the limit is 2^53.")
-    return replace(outcome, weights=outcome.weights * counts[0], frequency=counts[0].astype(np.int64))
+    return counts[0].astype(np.int64)
+
+
+def with_frequency(outcome: Outcome, given: Any) -> Outcome:
+    return outcome if given is None else outcome.with_copies(as_counts(given, outcome.n))
 
 
 def repeated_rows(frequency: np.ndarray, reason: str) -> np.ndarray:

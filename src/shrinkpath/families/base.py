@@ -241,7 +241,7 @@ class Family:
         return 2 * self.likelihood(test, test.weights.sum()).evaluate(np.array(eta[..., held]))[0]
 
     def fitted(self, outcome: Outcome, eta: np.ndarray) -> "Family":
-        """The family with whatever else it estimates at this fit, such as a baseline hazard. Called unless `by_rows`."""
+        """The family with whatever else it estimates at this fit, such as a baseline hazard."""
         return self
 
     def strata_for_folds(self, outcome: Outcome) -> np.ndarray | None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from shrinkpath.errors import AbsentClass, DataError
 from shrinkpath.families.base import SMALL_GAIN, Family, Residuals
+from shrinkpath.families.baseline import Baseline
 from shrinkpath.families.concordance import concordance
 from shrinkpath.families.outcome import Outcome, as_numbers, require
 from shrinkpath.families.partial_likelihood import PartialLikelihood
@@ -32,9 +33,7 @@ class Cox(Family):
     prediction_types = ("response", "link", "risk")
     diagnostic_plot = "survival"
     unbounded_cause = "the predictors order the survival times perfectly, or some group has no events"
-    # At a fit: the log cumulative hazard at η = 0 by event time, with a column for each stratum.
-    log_baseline: pd.DataFrame | None = None
-    stratified = False
+    baseline: Baseline | None = None  # at a fit
 
     def __init__(self, ties: Literal["efron", "breslow"] = "efron") -> None:
         if ties not in ("efron", "breslow"):
@@ -89,8 +88,7 @@ class Cox(Family):
 
     def fitted(self, outcome: Outcome, eta: np.ndarray) -> "Cox":
         family = Cox(self.ties)
-        family.log_baseline = self.likelihood(outcome, 1.0).log_baseline(eta)
-        family.stratified = outcome.strata is not None
+        family.baseline = self.likelihood(outcome, 1.0).baseline(eta)
         return family
 
     def check_layout(self, survival: bool | None, stratified: bool) -> None:
@@ -118,21 +116,17 @@ class Cox(Family):
         return np.exp(-pd.Series(outcome.y[1]).rank(pct=True).to_numpy())
 
     def known_strata(self) -> pd.Index | None:
-        assert self.log_baseline is not None
-        return self.log_baseline.columns if self.stratified else None
+        assert self.baseline is not None
+        return self.baseline.known_strata
 
     def survival(self, eta: np.ndarray, strata: pd.Categorical | None, times: Any) -> pd.DataFrame:
-        baseline = self.log_baseline
-        assert baseline is not None
-        if (strata is None) == self.stratified:
+        assert self.baseline is not None
+        if (strata is None) != (self.baseline.stratum_names is None):
             raise DataError("Give the new rows' strata if, and only if, the model has strata.")
-        curves = np.zeros(len(eta), np.int64) if strata is None else baseline.columns.get_indexer(np.asarray(strata))
-        times = baseline.index[1:].to_numpy() if times is None else np.array(times, np.float64, ndmin=1)
+        times = self.baseline.event_times if times is None else np.array(times, np.float64, ndmin=1)
         if np.isnan(times).any():
             raise DataError("times must not be missing.")
-        log_hazard = baseline.to_numpy()[baseline.index.searchsorted(times, side="right") - 1].T[curves]
-        with np.errstate(over="ignore"):
-            return pd.DataFrame(np.exp(-np.exp(log_hazard + eta[:, None])), columns=pd.Index(times, name="time"))
+        return pd.DataFrame(self.baseline.survival(eta, strata, times), columns=pd.Index(times, name="time"))
 
     def strata_for_folds(self, outcome: Outcome) -> np.ndarray:
         return outcome.y[2].astype(np.int64)

@@ -3,23 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from shrinkpath.families.base import Family, Likelihood
+from shrinkpath.families.baseline import Baseline
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.families.risk_sets import RiskSets
 from shrinkpath.kernels import survival
 
 # Log risks that span less than this can share one unit: float64 reaches e^±709, and sums and products need room.
 _WIDEST_SPAN = 1000.0
-
-
-class BaselineSteps(NamedTuple):
-    """The log cumulative hazard at η = 0, by stratum and then time. Each stratum opens with −∞ at time −∞."""
-
-    strata: np.ndarray  # codes
-    times: np.ndarray
-    log_hazard: np.ndarray
 
 
 class _Risks(NamedTuple):
@@ -108,7 +100,7 @@ class PartialLikelihood(Likelihood):
         residuals[:, chains.events] += self.weights[chains.events] * deviations
         return residuals
 
-    def baseline_steps(self, eta: np.ndarray) -> BaselineSteps:
+    def baseline(self, eta: np.ndarray) -> Baseline:
         """The baseline hazard in memory proportional to the rows, however many strata there are."""
         (risks,) = self._risks(eta)
         sets = self.sets
@@ -119,18 +111,7 @@ class PartialLikelihood(Likelihood):
         openings = np.flatnonzero(sets.ties == 0)
         for stratum in np.split(log_hazard, openings[1:]):
             np.logaddexp.accumulate(stratum, out=stratum)
-        return BaselineSteps(sets.slot_strata, sets.slot_times, log_hazard)
-
-    def log_baseline(self, eta: np.ndarray) -> pd.DataFrame:
-        """`baseline_steps` with a row for each time and a column for each stratum."""
-        steps = self.baseline_steps(eta)
-        times, rows = np.unique(steps.times, return_inverse=True)
-        strata, columns = np.unique(steps.strata, return_inverse=True)
-        table = np.full((len(times), len(strata)), -np.inf)
-        table[rows, columns] = steps.log_hazard
-        np.maximum.accumulate(table, out=table)  # carries each value forward, since a cumulative hazard never falls
-        names = strata if self.strata is None else self.strata[strata]
-        return pd.DataFrame(table, pd.Index(times, name="time"), names, copy=False)
+        return Baseline(self.strata, sets.slot_strata, sets.slot_times, log_hazard)
 
     def _risks(self, eta: np.ndarray) -> list[_Risks]:
         """One batch for all rows of η if a common unit will do for each, or else a batch for each row."""

@@ -216,7 +216,9 @@ class _Traces:
         if in_row_space > largest or n * n * len(free) > costs.ROW_PRODUCTS_PER_TRACE * largest**3:
             return None
         strength = ridge.max()  # taken out, so that the factor stays the same while only λ changes
-        columns, reduced_ridge, coordinates = [], [], []
+        columns: list[np.ndarray] = []
+        reduced_ridge: list[float] = []
+        coordinates: list[int] = []
         for output in range(outputs):
             own = free % outputs == output
             shrunk, unshrunk = own & (ridge > 0), own & (ridge == 0)

@@ -130,10 +130,10 @@ class Regression(_NamesUnknownOptions):
         options.flag("standardize", self.standardize)
         options.flag("scale_response", self.scale_response)
 
-    def _data_options(self, missing: str | None = None) -> DataOptions:
+    def _data_options(self) -> DataOptions:
         given = {"weights": self.weights, "offset": self.offset, "frequency": self.frequency}
         by_row = {role: values for role, values in given.items() if values is not None}
-        return DataOptions(self._family, by_row, self.contrasts, missing or self.missing, self.threads)
+        return DataOptions(self._family, by_row, self.contrasts, self.missing, self.threads)
 
     def _load(self, data: Dataset) -> None:
         self._data = data
@@ -151,8 +151,9 @@ class Regression(_NamesUnknownOptions):
         if encoder is None:
             raise DataError("With arrays, give folds and cluster as one label a row. A column name needs a formula.")
         frame, model = self._data.table, copy.copy(self)
-        quiet = self._data_options("drop" if self.missing == "warn" else None)  # dropped rows were warned of already
-        model._load(_reader(frame).from_formula(encoder.formula, frame, quiet, self._context, names))
+        model._load(
+            _reader(frame).from_formula(encoder.formula, frame, self._data_options().quiet(), self._context, names)
+        )
         return model
 
     def __repr__(self) -> str:

@@ -14,11 +14,12 @@ from dask.delayed import Delayed
 from shrinkpath.data.deferred import is_deferred, is_deferred_frame
 from shrinkpath.data.pairing import pieces_of, require_same_count, shuffles_behind
 from shrinkpath.errors import DataError
+from shrinkpath.formula import as_categorical
 from shrinkpath.partitioned.passes import Partition, Place, total
 
 
 class Sources:
-    """`by_row` holds y, weights, offset, frequency, folds or cluster. Whoever reads all partitions first should set `lengths`."""
+    """`by_row` holds y and the options given row by row. Whoever first reads all partitions should set `lengths`."""
 
     def __init__(self, data: Any, by_row: Mapping[str, Any]) -> None:
         self.data = data
@@ -65,7 +66,8 @@ class Sources:
     def _cut(self, role: str) -> list[Delayed]:
         values = self.by_row[role]
         if not is_deferred(values) and not isinstance(values, pd.Series | pd.DataFrame):
-            values = pd.Series(values) if isinstance(values, pd.Categorical) else np.asarray(values)
+            classes = as_categorical(values)  # which keeps the order of a factor's levels
+            values = np.asarray(values) if classes is None else pd.Series(classes)
         if not values.ndim:
             raise DataError(f"{role} must have one value a row.")
         if is_deferred_frame(values) or np.isnan(values.shape[0]):

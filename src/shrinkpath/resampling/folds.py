@@ -152,7 +152,7 @@ class RowFolds(Folds):
         self.repeats = np.array([split.repeat for split in splits])
 
     @lazy
-    def weights(self) -> np.ndarray:  # type: ignore[override]
+    def weights(self) -> np.ndarray:
         outcome = self.sample.outcome
         if outcome.frequency is None:
             return np.array([outcome.weights[split.test].sum() for split in self.splits])

@@ -223,7 +223,8 @@ class RowView(View):
         else:
             coupling = likelihood.coupling(eta[0])
             out = class_hessian(self.design, self.column_of, self.output_of, diagonal, coupling, single)
-        out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
+        if not expected:  # the information must keep its digits when the risk sets' means come off
+            out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
         if not self.problem.family.has_intercept:
             means = risk_set_means(self.design, likelihood, eta[0], rough, self.problem.outcome.strata is not None)
             out -= means @ means.T
