@@ -81,8 +81,10 @@ def violations(
     factors = np.ones(p) if penalty_factor is None else np.array(penalty_factor, float)
     included = np.isfinite(factors)
     factors = factors / (factors[included].mean() if factors[included].any() else 1)
-    usable = included & (np.ptp(X[w > 0], axis=0) > 0)
-    unit = np.where(usable & standardize, deviation, 1)
+    constant = np.ptp(X[w > 0], axis=0) == 0
+    stands_in = constant & (X[w > 0][0] != 0) & (not intercept and not cox)  # for the intercept
+    usable = included & (~constant | stands_in)
+    unit = np.where(usable & standardize, np.where(constant, np.abs(mean), deviation), 1)
     Z = (X - mean * (intercept or cox)) / unit
     c = 1.0
     if family == "gaussian" and scale_response:

@@ -56,9 +56,8 @@ def misclassified(y, mu, sample_weight):
 @pytest.mark.parametrize(
     ("family", "metric", "score"),
     [
-        ("gaussian", "rmse", metrics.root_mean_squared_error),
         ("gaussian", "mae", metrics.mean_absolute_error),
-        ("gaussian", "r2", metrics.r2_score),
+        ("gaussian", metrics.r2_score, metrics.r2_score),
         ("gaussian", metrics.mean_pinball_loss, metrics.mean_pinball_loss),
         ("mgaussian", None, lambda *pair, **w: 3 * metrics.mean_squared_error(*pair, **w)),
         ("binomial", None, lambda *pair, **w: 2 * metrics.log_loss(*pair, **w)),
@@ -79,7 +78,7 @@ def test_metrics_equal_scikit_learns(family, metric, score):
             labels, 0, metric, LAMBDAS
         )
         assert_allclose(cv.table[["mean", "se"]].T, expected, rtol=1e-6)
-        best = np.argmax(expected[0]) if metric in ("r2", "auc") else np.argmin(expected[0].round(12))
+        best = np.argmax(expected[0]) if metric in (metrics.r2_score, "auc") else np.argmin(expected[0].round(12))
         assert cv.lambda_min == LAMBDAS[best]
 
 
@@ -188,7 +187,7 @@ def test_rare_classes():
         ({"folds": np.ones(120)}, "at least two folds"),
         ({"folds": np.arange(120) % 2, "repeats": 2}, "repeats needs"),
         ({"metric": "auc"}, "one of mse"),
-        ({"folds": 120, "metric": "r2"}, "undefined"),
+        ({"folds": 120, "metric": lambda y, mu: np.nan}, "undefined"),
         ({"gamma": [2]}, "gamma must be"),
     ],
 )

@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, and the reference is complete."""
 
+import dataclasses
 import inspect
 import re
 import runpy
@@ -39,6 +40,8 @@ def test_public_names_are_documented(name):
     thing = PUBLIC[name]
     assert thing.__doc__ and re.search(rf"\b{name}\b", PAGES["reference.md"])
     if name in shrinkpath.__all__ and inspect.isclass(thing) and not issubclass(thing, Exception):
-        for member in (member for member in dir(thing) if not member.startswith("_")):
+        options = {option.name for option in dataclasses.fields(thing)} if dataclasses.is_dataclass(thing) else set()
+        assert [option for option in options if f"`{option}" not in PAGES["reference.md"]] == []
+        for member in (member for member in dir(thing) if not member.startswith("_") and member not in options):
             assert inspect.getdoc(getattr(thing, member)), member
             assert re.search(rf"`{member}\b", PAGES["reference.md"]), member

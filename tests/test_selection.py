@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from simulate import FAMILIES, dataset
 
-from shrinkpath import AdaptiveLasso, DataError, DataWarning, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs
+from shrinkpath import AdaptiveLasso, DataError, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs
 
 
 def standardised(X):
@@ -110,10 +110,8 @@ def test_binomial_aic_is_the_log_likelihoods():
     assert_allclose(path.criteria["aic"], -2 * log_likelihood + 2 * (path.table["nonzero"] + 1))
 
 
-def test_criteria_on_wide_data_warn_or_refuse():
+def test_criteria_on_wide_data_refuse_what_needs_the_unpenalised_fit():
     path = Lasso.from_arrays(*dataset(n=30, p=200)).path()
-    with pytest.warns(DataWarning, match="not reliable"):
-        path.at("aic")
     for selector in ({"lam": "cp"}, {"fraction": 0.5}):
         with pytest.raises(DataError, match="more rows than columns"):
             path.at(**selector)

@@ -44,14 +44,13 @@ def test_a_copy_of_a_fit_is_whole(duplicate):
 @pytest.mark.parametrize("at", [0.05, "bic", "min"])
 def test_a_summary_is_the_same_however_the_fit_was_passed_on(at):
     fit = ElasticNet.from_arrays(*dataset("poisson"), family="poisson").fit(at)
-    passed_on = pickle.loads(pickle.dumps(fit)), fit.detached()
-    assert [repr(other.summary()) for other in passed_on] == [repr(fit.summary())] * 2
+    assert repr(pickle.loads(pickle.dumps(fit)).summary()) == repr(fit.summary())
 
 
-def test_a_summary_solves_nothing(monkeypatch):
-    fit = Lasso.from_arrays(*dataset()).fit(0.05)
+def test_a_summary_of_a_point_on_a_path_solves_nothing(monkeypatch):
+    fit = Lasso.from_arrays(*dataset()).path().at(0.05)
     monkeypatch.setattr(Objective, "solve", None)
-    assert "Selected terms" in fit.summary().tables
+    assert "entered at" in fit.summary().tables["Selected terms"]
 
 
 @pytest.mark.parametrize("estimator", [ElasticNetRegressor(0.01), ElasticNetClassifierCV(alphas=3, cv=2)])

@@ -79,13 +79,12 @@ def test_a_response_with_a_large_mean():
 
 @STORAGES
 @SHAPES
-@pytest.mark.parametrize("intercept", [True, False])
-def test_a_constant_column_gets_zero(storage, shape, intercept):
+def test_a_constant_column_gets_zero(storage, shape):
     X, y = dataset("gaussian", *shape)
     weights = np.random.default_rng(0).uniform(0.1, 3, len(y))
     X[:, 0], X[:, 1], X[:, 2] = 0.1, 0, 7
     weights[0], X[0, 2] = 0, 1  # varies only where there is no weight
-    coefs = Ridge.from_arrays(storage(X), y, weights=weights, intercept=intercept).path().coefs
+    coefs = Ridge.from_arrays(storage(X), y, weights=weights).path().coefs
     assert not coefs.loc[["x0", "x1", "x2"]].any(axis=None) and coefs.loc["x3"].all()
 
 

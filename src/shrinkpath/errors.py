@@ -1,6 +1,5 @@
 """The errors and warnings that users can catch."""
 
-import os
 import re
 import sys
 import warnings
@@ -9,8 +8,6 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
-
-_PACKAGE = os.path.join(os.path.dirname(__file__), "")
 
 
 class DataError(ValueError):
@@ -36,7 +33,7 @@ class ConvergenceWarning(UserWarning):
 def _caller() -> tuple[FrameType, int]:
     """The first frame outside the package, and how many calls up it is."""
     frame, depth = sys._getframe(1), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

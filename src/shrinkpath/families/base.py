@@ -156,7 +156,7 @@ class Family:
         if not np.isfinite(intercept).all():
             raise DataError(
                 f"The mean response is {mean[0]:g}, which the {self.link.name} link of {self.name} cannot give. "
-                "Check the response, or use another link."
+                "If the response does not vary there is nothing to fit; otherwise use another link."
             )
         return intercept
 

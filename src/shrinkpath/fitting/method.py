@@ -18,6 +18,8 @@ from shrinkpath.inferences import Inference
 
 # A grid of λ with fewer points than this is too coarse to say where a column entered.
 _FINE_GRID = 20
+# One of this many points is solved in its place.
+_ENTRY_GRID = 100
 
 
 class Axis(NamedTuple):
@@ -138,17 +140,25 @@ class Fitter(ABC):
         """Whether this is the plain fit of columns that were chosen in advance."""
         return bool(point.lambdas[0] == 0 or self.objective.penalty.unpenalised.all())
 
-    def entries(self, path: Points | None, point: Points, columns: np.ndarray) -> np.ndarray:
-        """Where on the axis these columns of a point entered. NaN unless its path is fine and starts empty."""
-        entered = np.full(len(columns), np.nan)
-        if path is None or (self.axis == LAMBDA and len(path) < _FINE_GRID):
-            return entered
-        if (path.active[0] & self.objective.spec.penalty.penalised(path.columns)).any():
-            return entered
-        entered[:] = self.axis.of(point)[0]
-        earliest = np.maximum if self.axis == LAMBDA else np.minimum
+    def entries(self, path: Points, point: Points, columns: np.ndarray) -> np.ndarray | None:
+        """Where on the axis these columns of a point entered, if its path is fine and starts from the null model."""
+        starts_late = (path.active[0] & self.objective.spec.penalty.penalised(path.columns)).any()
+        if starts_late or (self.axis == LAMBDA and len(path) < _FINE_GRID):
+            return None
+        return self._first_positions(path, point, columns)
+
+    def entries_on_automatic_grid(self, point: Points, columns: np.ndarray) -> np.ndarray:
+        """As `entries`, at the cost of solving the automatic path as far as the point."""
+        grid, position = self.grid(_ENTRY_GRID, None), self.axis.of(point)[0]
+        before = np.count_nonzero(grid > position if self.axis == LAMBDA else grid < position)
+        return self._first_positions(self.solve(grid[: before + 1]).points, point, columns)
+
+    def _first_positions(self, path: Points, point: Points, columns: np.ndarray) -> np.ndarray:
+        entered = np.full(len(columns), float(self.axis.of(point)[0]))
         _, own, on_path = np.intersect1d(columns, path.columns, return_indices=True)
-        entered[own] = earliest(entered[own], self.axis.of(path)[path.active[:, on_path].argmax(axis=0)])
+        if len(own):
+            earliest = np.maximum if self.axis == LAMBDA else np.minimum
+            entered[own] = earliest(entered[own], self.axis.of(path)[path.active[:, on_path].argmax(axis=0)])
         return entered
 
     def describe(self, point: Points) -> Description:

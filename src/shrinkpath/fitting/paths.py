@@ -10,8 +10,9 @@ from shrinkpath.errors import ConvergenceWarning, DataError, warn
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.remaining_signal import signal_remains
 from shrinkpath.fitting.stopping import SATURATED, Ending, Solution, Stopping
+from shrinkpath.solver.points import leading
 
-# A score is still improving while its last step gains this share of it.
+# A held-out score is still improving while its last step gains this share of it.
 _STILL_IMPROVING = 1e-4
 # Only a fit that explains this share of the deviance is checked for separation.
 _MAY_SEPARATE = 0.5
@@ -48,7 +49,7 @@ def solve_path(
         raise DataError(f"Even the first point has more than max_nonzero = {request.max_nonzero} nonzero columns.")
     if solution.failure is not None:
         warn(f"The path ends after {len(points)} points. {solution.failure}", ConvergenceWarning)
-    elif request.automatic and _separates(fitter, points):
+    elif stopping.early and _separates(fitter, points):
         warn(
             f"The path ends at lambda = {points.lambdas[-1]:.4g} with a perfect fit: {fitter.family.unbounded_cause}. "
             "Its points are solved, but the coefficients grow without limit as lambda falls.",
@@ -68,13 +69,11 @@ def _separates(fitter: Fitter, points: Points) -> bool:
     return family.separates(rows.outcome, points.last.predictor(rows.design, rows.outcome.offset)[0])
 
 
-def still_improving(scores: np.ndarray) -> bool:
-    """Whether the last of these scores, of which the smallest is best, is clearly the best."""
-    if len(scores) < 2 or np.isnan(scores[-2:]).any():
+def still_improving(scores: np.ndarray, resolution: float | None = None) -> bool:
+    """Whether the last of these scores is the smallest, by more than `resolution` or else a small share of itself."""
+    if len(scores) < 2 or np.isnan(scores[-2:]).any() or np.nanargmin(scores) < len(scores) - 1:
         return False
-    return bool(
-        np.nanargmin(scores) == len(scores) - 1 and scores[-2] - scores[-1] > _STILL_IMPROVING * abs(scores[-1])
-    )
+    return bool(scores[-2] - scores[-1] > (resolution or _STILL_IMPROVING * abs(scores[-1])))
 
 
 def next_stretch(fitter: Fitter, points: Points, improving: bool) -> Points | None:
@@ -83,20 +82,27 @@ def next_stretch(fitter: Fitter, points: Points, improving: bool) -> Points | No
     A score that has levelled off proves nothing: columns in small units, or the difference of two nearly
     equal ones, enter long after the others have settled. So the residuals are asked too.
     """
-    grid = fitter.beyond(points)
-    if grid is None:
+    grid, last = fitter.beyond(points), points.last
+    if grid is None or _is_separated(fitter, last)[0]:
         return None
-    last = points.last
     if not improving and not signal_remains(fitter.objective, last):
         return None
     more = fitter.solve(grid, near=last).points
+    more = more.take(slice(leading(~_is_separated(fitter, more)) + 1))
     return more if len(more) else None
 
 
-def searched(fitter: Fitter, path: Solution, score: Callable[[Points], np.ndarray]) -> tuple[Solution, np.ndarray]:
+def _is_separated(fitter: Fitter, points: Points) -> np.ndarray:
+    """Past such a point a smaller λ only inflates the coefficients."""
+    return (fitter.explained(points) > SATURATED) & fitter.family.can_separate
+
+
+def searched(
+    fitter: Fitter, path: Solution, score: Callable[[Points], np.ndarray], resolution: float | None = None
+) -> tuple[Solution, np.ndarray]:
     """An automatic path, continued for as long as its smallest score may lie further on; and those scores."""
     scores = score(path.points)
-    while path.failure is None and (stretch := next_stretch(fitter, path.points, still_improving(scores))):
+    while path.failure is None and (stretch := next_stretch(fitter, path.points, still_improving(scores, resolution))):
         path = Solution(Points.join([path.points, stretch]), Ending.SEARCHED)
         scores = np.concatenate([scores, score(stretch)])
     return path, scores

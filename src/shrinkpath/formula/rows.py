@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkpath.errors import DataError
+from shrinkpath.errors import DataError, some
 from shrinkpath.formula.block import NumericBlock
 from shrinkpath.formula.expressions import Expression
-from shrinkpath.formula.frames import Table
+from shrinkpath.formula.frames import Table, quoted
 from shrinkpath.formula.plan import Plan
 from shrinkpath.formula.values import Basis, Labels, as_labels, as_numbers, as_value, is_missing
 
@@ -110,10 +110,20 @@ def evaluate_rows(
     def checked(expression: Expression) -> Any:
         return gaps.note(expression, evaluate(expression))
 
+    def is_event(expression: Expression) -> bool:
+        response = plan.response
+        return response is not None and response.form == "Surv" and expression is response.parts["event"]
+
     def numeric(expression: Expression) -> np.ndarray:
         value = checked(expression)
         if isinstance(value, Basis):
             raise DataError(f"{expression.label} must be a single column here.")
+        if isinstance(value, Labels) and value.present() and is_event(expression):
+            levels = value.present()
+            raise DataError(
+                f"The event of Surv() must be 0/1, 1/2 or a condition, but {expression.label} holds {some(levels)}. "
+                f"Say which is the event, as in {quoted(expression.label)} == {levels[-1]!r}."
+            )
         if isinstance(value, Labels):
             return expression.evaluate(table, as_numbers)  # for the error that names the text
         return as_numbers(value)

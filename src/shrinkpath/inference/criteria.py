@@ -10,6 +10,13 @@ from shrinkpath.fitting.degrees_of_freedom import degrees_of_freedom
 from shrinkpath.fitting.objective import Objective
 
 NAMES = ("aic", "aicc", "bic", "ebic", "cp", "gcv")
+# Differences in a criterion below this many log-likelihood units are not worth a further search.
+_RESOLUTION = 1e-3
+
+
+def resolution(name: str) -> float | None:
+    """The smallest difference that matters. GCV is in the response's units, so it has none."""
+    return None if name == "gcv" else _RESOLUTION
 
 
 def deviance(objective: Objective, points: Points) -> np.ndarray:

@@ -120,7 +120,7 @@ class LeastAngleFitter(Fitter):
     def degrees_of_freedom(self, points: Points) -> np.ndarray:
         return (1 + self.method.ridge) * degrees_of_freedom(self.objective, points, points.lambdas, self._penalty)
 
-    def entries(self, path: Points | None, point: Points, columns: np.ndarray) -> np.ndarray:
+    def entries(self, path: Points, point: Points, columns: np.ndarray) -> np.ndarray:
         lambdas, moved = self.events
         distinct, first = np.unique(moved, return_index=True)
         return lambdas[first][np.searchsorted(distinct, columns)]

@@ -39,19 +39,26 @@ class Fit(Immutable):
         self._schema, self._point = estimate.schema, estimate.point
 
     @lazy
-    def _whole(self) -> Estimate:
-        """The estimate with its findings."""
+    def _with_findings(self) -> Estimate:
         if self._training is None:
             return self._estimate
         return replace(self._estimate, findings=self._training.findings())
 
+    @lazy
+    def _whole(self) -> Estimate:
+        """With the points of entry too, which a fit that came from no path has to solve one for."""
+        estimate = self._with_findings
+        if self._training is None or estimate.entered is not None:
+            return estimate
+        return replace(estimate, entered=self._training.entries(self._point.columns))
+
     @property
     def _findings(self) -> Findings:
-        return self._whole.found
+        return self._with_findings.found
 
     def detached(self) -> "Fit":
-        """The same fit without its training rows, which can then be freed."""
-        return Fit(self._whole)
+        """The same fit without its training rows, which can then be freed. It solves no path for `entered_at`."""
+        return Fit(self._with_findings)
 
     def __reduce__(self) -> tuple:
         return Fit, (self._whole,)

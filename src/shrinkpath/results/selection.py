@@ -1,5 +1,6 @@
 """Picking one point of a path: by its position, by a criterion or a rule, or by a constraint."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -124,8 +125,9 @@ class Selector:
                 raise DataError(f'Unknown rule {rule!r}. A path has {known}; "min" and "1se" need cv().')
             return Choice(self._at_position(rules[rule]), rule, self.points)
         if self.request.open_ended:
+            score = partial(self.criterion, rule)
             with self.data.working():
-                path, scores = searched(self.fitter, self._search_start, lambda points: self.criterion(rule, points))
+                path, scores = searched(self.fitter, self._search_start, score, criteria.resolution(rule))
         else:
             path, scores = self.solution, self.criterion(rule)
         best = int(np.where(np.isnan(scores), np.inf, scores).argmin())

@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
+from shrinkpath.errors import ConvergenceError
 from shrinkpath.families import Family
 from shrinkpath.fitting import relaxation
 from shrinkpath.fitting.degrees_of_freedom import refit_degrees_of_freedom
@@ -18,8 +19,8 @@ from shrinkpath.results.estimate import Estimate, Findings, HeldOut
 class Origin(NamedTuple):
     """Where a point came from."""
 
-    chosen_by: str = "given"
-    path: Points | None = None
+    chosen_by: str
+    path: Points
     held_out: HeldOut | None = None
     fold_points: list[Points] | None = None  # each fold's fit at the same place
 
@@ -96,6 +97,16 @@ class Training:
                 selected=int(discoveries.selected_counts(fitter.objective, point)[0]),
                 why_no_mfdr=why_no_mfdr,
             )
+
+    def entries(self, columns: np.ndarray) -> np.ndarray | None:
+        """Where these columns entered, for a point that came from no fine path. Partitions are not read for this."""
+        if not self._selects or self.fitter.sample.in_memory is None:
+            return None
+        with self.data.working():
+            try:
+                return self.fitter.entries_on_automatic_grid(self.penalised, columns)
+            except ConvergenceError:
+                return None
 
     def _degrees_of_freedom(self) -> float:
         df = self.fitter.degrees_of_freedom(self.penalised)[0]
