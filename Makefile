@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # These pin OpenBLAS to an old kernel on some machines, which would slow every contender.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
-ARGS ?= --suite main relatives insurance formula startup memory
+ARGS ?= --suite main relatives methods insurance formula startup memory
 
 .PHONY: demo test lint bench
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.duel import all_duels, fight
 from benchmarks.growth import GROWTH_SUITES
 from benchmarks.limits import LIMIT_SUITES
 from benchmarks.race import Rules, race
@@ -20,7 +21,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("filters", nargs="*", help="run only the rows whose name contains one of these")
-    add("--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "sweep", "all"])
+    add("--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "methods", "sweep", "all"])
     add("--list", action="store_true", help="print the rows' names and stop")
     add("--seed", type=int, default=0, help="of the sweep")
     add("--count", type=int, default=30, help="random problems in the sweep")
@@ -36,8 +37,8 @@ def parse_arguments():
 
 
 def select(args):
-    """The workloads to race, and the limits to check by name."""
-    suites = [*SUITES, *MEASURED_SUITES] if "all" in args.suite else args.suite
+    """The workloads and duels to race, and the limits to check by name."""
+    suites = [*SUITES, *MEASURED_SUITES, "methods"] if "all" in args.suite else args.suite
     race_suites = {**SUITES, "sweep": [*sweep(args.seed, args.count), *REAL]}
 
     def wanted(name):
@@ -51,7 +52,8 @@ def select(args):
         for workload in measured_on
         if wanted(name := f"{label}: {workload.name}")
     }
-    return [workload.shrunk(args.shrink) for workload in workloads], checks
+    duels = [duel for duel in all_duels() if wanted(duel.name)] if "methods" in suites else []
+    return [workload.shrunk(args.shrink) for workload in workloads], duels, checks
 
 
 def show_progress(row):
@@ -60,11 +62,11 @@ def show_progress(row):
 
 def main():
     args = parse_arguments()
-    workloads, checks = select(args)
-    if not workloads and not checks:
+    workloads, duels, checks = select(args)
+    if not (workloads or duels or checks):
         sys.exit("No row matches. Use --list to see the names in a suite.")
     if args.list:
-        print(*(workload.name for workload in workloads), *checks, sep="\n")
+        print(*(each.name for each in [*workloads, *duels]), *checks, sep="\n")
         return
 
     sweeping = "sweep" in args.suite
@@ -73,6 +75,9 @@ def main():
     races, measurements = [], {}
     for workload in workloads:
         races.append(race(workload, rules))
+        show_progress(report.race_row(races[-1]))
+    for duel in duels:
+        races.append(fight(duel, rules))
         show_progress(report.race_row(races[-1]))
     for name, (measure, workload) in checks.items():
         found = measure(workload)

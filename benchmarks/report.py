@@ -10,10 +10,10 @@ def race_row(race):
     return {
         "workload": race.workload,
         "shrinkpath": _duration(race.ours.seconds) or "failed",
-        "KKT/λ": _number(race.ours.kkt, ".1e"),
+        "error": _number(race.ours.kkt, ".1e"),
         "fastest peer": peer.contender + ("*" if race.reused_peers else "") if peer else "",
         "its time": _duration(peer and peer.seconds),
-        "its KKT/λ": _number(peer and peer.kkt, ".1e"),
+        "its error": _number(peer and peer.kkt, ".1e"),
         "ratio": _number(race.ratio, ".2f"),
         "target": _number(race.target, "g"),
         "verdict": _race_verdict(race),
@@ -53,7 +53,7 @@ def _entry_row(race, entry):
         "workload": race.workload if entry is race.ours else "",
         "contender": entry.contender,
         "time": _duration(entry.seconds),
-        "KKT/λ": _number(entry.kkt, ".1e"),
+        "error": _number(entry.kkt, ".1e"),
         "note": entry.note,
     }
 

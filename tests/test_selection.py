@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from simulate import FAMILIES, dataset
 
-from shrinkpath import AdaptiveLasso, DataError, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs
+from shrinkpath import AdaptiveLasso, DataError, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs, families
 
 
 def standardised(X):
@@ -204,3 +204,65 @@ def test_simulated_error_rates(family):
     assert rates["false"] <= rates["bound"] <= 1 and rates["power"] > 0.5
     rates = error_rates.means(error_rates.debiased, family, 8, p=300)
     assert rates["covers_noise"] > 0.88 and rates["covers_signal"] > 0.6
+
+
+def sparse_truth(n, p, seed, strength=1.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    return rng, X, strength * X[:, :5].sum(axis=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*with a perfect fit")
+@pytest.mark.parametrize("p", [95, 1000])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "gamma"])
+def test_no_criterion_prefers_a_nearly_saturated_fit(p, family):
+    for seed in range(6 if family == "gaussian" else 2):
+        rng, X, eta = sparse_truth(100, p, seed)
+        y = {"gaussian": eta + rng.normal(size=100), "binomial": 2 * eta > rng.logistic(size=100)}.get(
+            family, rng.gamma(9, np.exp(eta / 3))
+        )
+        path = Lasso.from_arrays(X, y, family=family).path()
+        for name in path.criteria.columns[2:]:
+            fit = path.at(name)
+            assert fit.nonzero < (25 if "bic" in name else 50), (name, seed)
+            assert family != "gaussian" or {f"x{j}" for j in range(5)} <= set(fit.selected)
+
+
+def test_a_dense_truth_is_not_mistaken_for_saturation():
+    rng, X, _ = sparse_truth(100, 70, 0)
+    path = Lasso.from_arrays(X, X[:, :60].sum(axis=1) + rng.normal(size=100) / 3).path()
+    assert all(path.at(name).nonzero >= 60 for name in path.criteria.columns[2:])
+
+
+def test_tweedie_criteria_on_rare_claims():
+    kept = []
+    for seed in range(5):
+        rng, X, _ = sparse_truth(20_000, 20, seed)
+        path = Lasso.from_arrays(X, rng.gamma(rng.poisson(0.05, 20_000), 1000), family=families.Tweedie()).path()
+        kept.append([path.at("bic").nonzero, path.at("aic").nonzero])
+    assert (np.mean(kept, axis=0) < [0.5, 3]).all()
+
+
+@pytest.mark.parametrize("equal", [True, False])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox", "multinomial", "gamma", "negative_binomial:2"])
+def test_the_scale_of_the_weights_changes_no_choice(family, equal):
+    X, y = dataset(family, 200, 20)
+    weights = np.ones(200) if equal else np.random.default_rng(0).uniform(0.2, 3, 200)
+
+    def choices(scale):
+        path = Lasso.from_arrays(X, y, family=FAMILIES[family], weights=weights * scale).path()
+        rules = [{"lam": name} for name in path.criteria.columns[2:]] + [{"mfdr": 0.1}] * (family != "multinomial")
+        return [path.at(**rule).lam for rule in rules]
+
+    assert_allclose([choices(1 / 200), choices(1000)], [choices(1)] * 2, rtol=1e-9)
+
+
+@pytest.mark.parametrize("spread", [0, 40])
+@pytest.mark.parametrize("form", ["exposure", "proportions", "cbind"])
+def test_exposures_and_trials_count_as_information(form, spread):
+    rng, X, eta = sparse_truth(300, 20, 0, strength=0.1)
+    size = rng.integers(50 - spread, 51 + spread, 300)
+    counts = rng.poisson(size * np.exp(eta) / 2) if form == "exposure" else rng.binomial(size, special.expit(eta))
+    y, weights = (np.c_[counts, size - counts], None) if form == "cbind" else (counts / size, size)
+    fit = Lasso.from_arrays(X, y, family="poisson" if form == "exposure" else "binomial", weights=weights).fit("bic")
+    assert {f"x{j}" for j in range(5)} <= set(fit.selected) and fit.nonzero < 10

@@ -12,6 +12,8 @@ from shrinkpath.design import Design
 from shrinkpath.errors import DataError
 from shrinkpath.families.base import Family
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.families.weighting import Weighting
+from shrinkpath.lazy import lazy
 from shrinkpath.solver.problems import Problem, RowProblem
 
 
@@ -29,6 +31,15 @@ class Sample(Protocol):
         """The rows themselves, if they are at hand."""
 
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem: ...
+
+
+class LikelihoodSample(Sample, Protocol):
+    """A sample of any family but least squares, which moments could stand in for."""
+
+    @property
+    def weighting(self) -> Weighting: ...
+
+    def pearson_statistic(self, point: Points) -> float: ...
 
 
 def require_rows(sample: Sample, purpose: str) -> "RowSample":
@@ -69,6 +80,14 @@ class RowSample:
     def predictor(self, points: Points) -> np.ndarray:
         """η by point, output and row; 0 in rows without weight, where it could overflow."""
         return points.predictor(self.design, self.outcome.offset) * (self.weights > 0)
+
+    @lazy
+    def weighting(self) -> Weighting:
+        return Weighting.of(self.outcome)
+
+    def pearson_statistic(self, point: Points) -> float:
+        used = self.weights > 0
+        return self.family.pearson_statistic(self.outcome.rows(used), self.predictor(point)[0][:, used])
 
     def suits_moments(self, lambda_count: int) -> bool:
         """Whether the whole Gram matrix costs less than a working set's passes over the rows."""

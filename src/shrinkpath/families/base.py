@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkpath.errors import DataError
 from shrinkpath.families.links import Link, Log, as_link
 from shrinkpath.families.outcome import Outcome, as_numbers
+from shrinkpath.families.weighting import Weighting
 from shrinkpath.inferences import Inference
 from shrinkpath.lazy import lazy
 
@@ -197,6 +198,19 @@ class Family:
     def noise_level(self, loss: float, outputs: int) -> float | None:
         """The root mean square residual, where that measures the noise."""
         return float(np.sqrt(2 * max(loss, 0) / outputs)) if self.quadratic else None
+
+    def known_dispersion(self, weighting: Weighting) -> float | None:
+        """For a family of `fixed_dispersion`: the φ that turns a deviance into a log-likelihood, if it is known.
+
+        Rates, and counts with unequal weights, may have exposures as their weights, in a unit that only the
+        residuals show.
+        """
+        return weighting.dispersion if weighting.counted and weighting.equal else None
+
+    def pearson_statistic(self, outcome: Outcome, eta: np.ndarray) -> float:
+        """Σ w (y − μ)² / V(μ), whose mean for each residual degree of freedom is the dispersion."""
+        mu = self.mean(eta)
+        return float(((outcome.y - mu) ** 2 / self.variance(mu))[0] @ outcome.weights)
 
     def effective_n(self, n: int, y_mean: np.ndarray) -> float:
         """The count with which the information grows, among n observations."""

@@ -1,5 +1,6 @@
 """Two classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from shrinkpath.errors import AbsentClass, DataError, some
 from shrinkpath.families.base import Family
 from shrinkpath.families.links import Link, Logit, ProbabilityLink
-from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, as_shares, has_columns, x_log
+from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, from_counts, has_columns, x_log
+from shrinkpath.families.weighting import Weighting
 from shrinkpath.inferences import Inference
 
 # Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
@@ -40,6 +42,9 @@ class Binomial(Family):
     def class_shares(self, y: np.ndarray) -> np.ndarray:
         return np.concatenate([1 - y, y])
 
+    def known_dispersion(self, weighting: Weighting) -> float | None:
+        return weighting.dispersion if weighting.counted else None  # the weights of proportions are trials
+
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu * (1 - mu)
 
@@ -51,8 +56,8 @@ class Binomial(Family):
             counts = as_numbers(response, "cbind(successes, failures)")
             if len(counts) != 2:
                 raise DataError(f"cbind(successes, failures) takes two columns, not {len(counts)}.")
-            shares, weights = as_shares(counts, weights)
-            return Outcome(shares[:1], weights, labels=(0, 1))
+            both = from_counts(counts, weights, labels=(0, 1))
+            return replace(both, y=both.y[:1])
         values = np.asarray(response)
         if values.dtype.kind == "f" and labels in (None, (0, 1)) and not hasattr(response, "cat"):
             y = as_numbers(values, "The response")

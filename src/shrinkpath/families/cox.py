@@ -12,6 +12,7 @@ from shrinkpath.families.baseline import Baseline
 from shrinkpath.families.concordance import concordance
 from shrinkpath.families.outcome import Outcome, as_numbers, require
 from shrinkpath.families.partial_likelihood import PartialLikelihood
+from shrinkpath.families.weighting import Weighting
 
 # coxph's tolerance for tying times, absolute or relative to their size.
 _TIME_TOLERANCE = np.finfo(np.float64).eps ** 0.5
@@ -97,6 +98,9 @@ class Cox(Family):
 
     def counts_copies(self) -> bool:
         return self.ties == "breslow"  # Efron's rule tells the copies of an event apart
+
+    def known_dispersion(self, weighting: Weighting) -> float | None:
+        return weighting.dispersion
 
     def effective_n(self, n: int, y_mean: np.ndarray) -> float:
         """The events."""

@@ -11,11 +11,12 @@ from shrinkpath.families.outcome import (
     Outcome,
     as_classes,
     as_numbers,
-    as_shares,
     column_names,
+    from_counts,
     has_columns,
     x_log,
 )
+from shrinkpath.families.weighting import Weighting
 
 MOST_CLASSES = 1000
 
@@ -47,8 +48,7 @@ class Multinomial(Family):
 
     def outcome(self, response: Any, weights: np.ndarray, labels: tuple | None = None) -> Outcome:
         if has_columns(response):
-            shares, weights = as_shares(as_numbers(response, "The counts by class"), weights)
-            return Outcome(shares, weights, labels=column_names(response))
+            return from_counts(as_numbers(response, "The counts by class"), weights, column_names(response))
         codes, labels = as_classes(response, labels)
         numeric = all(isinstance(label, float) for label in labels)
         if not 2 <= len(labels) <= MOST_CLASSES or (numeric and not all(x.is_integer() for x in labels)):
@@ -78,6 +78,13 @@ class Multinomial(Family):
 
     def class_shares(self, y: np.ndarray) -> np.ndarray:
         return y
+
+    def known_dispersion(self, weighting: Weighting) -> float | None:
+        return weighting.dispersion if weighting.counted else None  # the weights of proportions are trials
+
+    def pearson_statistic(self, outcome: Outcome, eta: np.ndarray) -> float:
+        mu = self.mean(eta)
+        return float(((outcome.y - mu) ** 2 / mu).sum(axis=0) @ outcome.weights)
 
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return 2 * (x_log(y, y) - x_log(y, mu))

@@ -6,6 +6,7 @@ import scipy  # loads its slow `special` module only on first use
 from shrinkpath.errors import DataError
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.outcome import Outcome, require, x_log
+from shrinkpath.families.weighting import Weighting
 
 # At the upper limit the model is Poisson for all practical purposes.
 _LOG_THETA_LIMITS = np.log([1e-5, 1e5])
@@ -33,6 +34,9 @@ class NegativeBinomial(Family):
 
     def check(self, y: np.ndarray) -> None:
         require(y >= 0, y, "A negative binomial response must not be negative")
+
+    def known_dispersion(self, weighting: Weighting) -> float | None:
+        return weighting.dispersion
 
     def variance(self, mu: np.ndarray) -> np.ndarray:
         return mu + mu * mu / (self.theta or 1)

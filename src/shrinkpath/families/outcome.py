@@ -19,6 +19,7 @@ class Outcome:
     strata: pd.Categorical | None = None
     labels: tuple | None = None  # the classes, or the names of several responses
     frequency: np.ndarray | None = None  # the number of observations that each row stands for
+    trials: np.ndarray | None = None  # of one such observation, where the response came as counts by class
 
     @property
     def n(self) -> int:
@@ -50,7 +51,8 @@ class Outcome:
         offset = None if self.offset is None else self.offset[:, rows]
         strata = None if self.strata is None else self.strata[rows]
         frequency = None if self.frequency is None else self.frequency[rows]
-        return Outcome(self.y[:, rows], self.weights[rows], offset, strata, self.labels, frequency)
+        trials = None if self.trials is None else self.trials[rows]
+        return Outcome(self.y[:, rows], self.weights[rows], offset, strata, self.labels, frequency, trials)
 
 
 def require(valid: np.ndarray, values: np.ndarray, problem: str) -> None:
@@ -102,11 +104,11 @@ def as_classes(values: Any, labels: tuple | None) -> tuple[np.ndarray, tuple]:
     return codes, labels
 
 
-def as_shares(counts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def from_counts(counts: np.ndarray, weights: np.ndarray, labels: tuple) -> Outcome:
     """Counts by class as proportions, with their totals moved into the weights."""
     require(counts >= 0, counts, "A response of counts by class must not be negative")
     totals = counts.sum(axis=0)
-    return counts / np.where(totals > 0, totals, 1), weights * totals
+    return Outcome(counts / np.where(totals > 0, totals, 1), weights * totals, labels=labels, trials=totals)
 
 
 def x_log(x: np.ndarray, y: np.ndarray) -> np.ndarray:

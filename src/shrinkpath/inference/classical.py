@@ -8,7 +8,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.traces import spectrum
-from shrinkpath.inference.criteria import deviance
+from shrinkpath.inference.dispersion import estimated_dispersion
 from shrinkpath.inferences import Inference
 
 
@@ -22,20 +22,6 @@ def why_not(fitter: Fitter) -> str | None:
         "there are no coefficients": objective.penalty.size == 0,
     }
     return fitter.why_not(Inference.STANDARD_ERRORS) or next(filter(reasons.get, reasons), None)
-
-
-def dispersion(objective: Objective, point: Points, parameters: float) -> float:
-    """Pearson's estimate, as R's glm has it; the deviance's when the rows are out of reach."""
-    family, rows = objective.family, objective.sample.in_memory
-    if family.fixed_dispersion:
-        return 1.0
-    if (left := objective.sample.statistics.n - parameters) <= 0:
-        return np.inf
-    if family.quadratic or rows is None:
-        return float(deviance(objective, point)[0] / left)
-    mu = family.mean(rows.predictor(point))[0, 0]
-    squares = rows.outcome.weights * (rows.outcome.y[0] - mu) ** 2 / family.variance(mu)
-    return float(squares.sum(where=rows.weights > 0) / left)
 
 
 def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, float]:
@@ -54,7 +40,9 @@ def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, fl
     contrasts *= scale
     projected = contrasts @ vectors
     estimable = (projected**2).sum(axis=1) > (1 - 1e-8) * (contrasts**2).sum(axis=1)
-    variances = projected**2 @ (dispersion(objective, point, len(values)) / statistics.weight / values)
+    # As in R's glm, a family that fixes the dispersion takes the weights at face value.
+    dispersion = 1.0 if objective.family.fixed_dispersion else estimated_dispersion(objective, point, len(values))
+    variances = projected**2 @ (dispersion / statistics.weight / values)
     errors = np.full(intercept + len(statistics.mean), np.nan)
     errors[np.append(columns + intercept, 0)[: len(theta)]] = np.where(estimable, np.sqrt(variances), np.nan)
     return errors, np.inf if objective.family.fixed_dispersion else statistics.n - len(values)

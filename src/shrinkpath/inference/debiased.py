@@ -13,7 +13,7 @@ from shrinkpath.families import Gaussian
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.traces import spectrum
-from shrinkpath.inference.classical import dispersion
+from shrinkpath.inference.dispersion import dispersion
 from shrinkpath.penalties.elastic_net import ElasticNetPenalty
 
 # The nodewise λ in units of √(log p / n). Smaller trades wider intervals for less bias.

@@ -11,7 +11,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.samples import require_rows
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
-from shrinkpath.inference.classical import dispersion
+from shrinkpath.inference.dispersion import dispersion
 from shrinkpath.inferences import Inference
 
 

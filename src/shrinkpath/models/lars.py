@@ -74,6 +74,8 @@ class Lars(Model):
         n_lambdas: int | None = None,
         min_ratio: float | None = None,
         max_nonzero: int | None = None,
+        sparsity: Any = None,
+        concavity: Any = None,
         ridge: Any = None,
         fraction: Any = None,
     ) -> CrossValidation:
@@ -82,9 +84,9 @@ class Lars(Model):
         The table has `rmse`, `r2` (the squared correlation) and `mae` for each cell; `metric`, by default
         "rmse", picks the winner. The fractions default to 0, 0.02, ..., 1. See `Model.cv` for the folds.
         """
-        if any(option is not None for option in (lambdas, l1_ratio, gamma, n_lambdas, min_ratio)):
+        if any(option is not None for option in (lambdas, l1_ratio, gamma, n_lambdas, min_ratio, sparsity, concavity)):
             raise DataError(
-                "Lars.cv does not support lambdas, n_lambdas, min_ratio, l1_ratio or gamma. "
+                "Lars.cv does not support lambdas, n_lambdas, min_ratio, l1_ratio, gamma, sparsity or concavity. "
                 "It searches ridge and fraction."
             )
         fractions = _FRACTIONS if fraction is None else np.sort(options.choices("fraction", fraction, 0, 1))

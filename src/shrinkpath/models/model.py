@@ -113,6 +113,8 @@ class Model(Regression):
         n_lambdas: int | None = None,
         min_ratio: float | None = None,
         max_nonzero: int | None = None,
+        sparsity: Any = None,
+        concavity: Any = None,
     ) -> CrossValidation:
         """Cross-validate the path.
 
@@ -131,8 +133,12 @@ class Model(Regression):
             cluster: a column name (which `.` then leaves out) or one label a row. A cluster stays in one
                 fold, and a splitter gets these as its `groups`.
             n_lambdas, min_ratio, max_nonzero: as in `path`. The search does not pass either limit.
+            sparsity, concavity: values to compare as for `l1_ratio`, in a sparse-group lasso or in MCP and SCAD.
         """
-        tuning = {} if l1_ratio is None else {"l1_ratio": options.choices("l1_ratio", l1_ratio, 0, 1)}
+        ranges = {"l1_ratio": (l1_ratio, 1), "sparsity": (sparsity, 1), "concavity": (concavity, np.inf)}
+        tuning = {
+            name: options.choices(name, given, 0, most) for name, (given, most) in ranges.items() if given is not None
+        }
         grid = self._grid_request(lambdas, n_lambdas, min_ratio, max_nonzero)
         return self._cross_validate(SplitRequest(folds, seed, repeats, cluster), metric, grid, tuning, gamma)
 

@@ -129,8 +129,8 @@ class PartitionedFolds(Folds):
         return self.rows.read(work, partial(np.sum, axis=0)) / self.weights[fold]
 
     def _squared_correlation(self, fold: int, points: Points) -> np.ndarray:
-        moments, with_offset = self.totals[fold]
-        if with_offset is not None:
+        moments = self.totals[fold].moments
+        if self.totals[fold].with_offset is not None:
             raise DataError("The squared correlation is not supported with an offset on partitioned data.")
         coefs = points.coefs[:, 0] * moments.deviation[points.columns]
         variance = np.vecdot(coefs @ moments.correlation[np.ix_(points.columns, points.columns)], coefs)

@@ -8,10 +8,12 @@ import numpy as np
 
 from shrinkpath.data.dataset import require_representable, require_weight
 from shrinkpath.data.moments import MomentSample
+from shrinkpath.data.points import Points
 from shrinkpath.data.samples import RowSample
 from shrinkpath.data.scaling import Scaling
 from shrinkpath.data.schema import Schema
 from shrinkpath.data.statistics import Statistics
+from shrinkpath.families.weighting import Weighting
 from shrinkpath.lazy import lazy
 from shrinkpath.partitioned.passes import Partition, Place, total
 from shrinkpath.partitioned.reading import FoldKey, PartitionRows, Reader
@@ -68,6 +70,13 @@ class PartitionedSample:
         statistics = self.totals.statistics(self.schema.p)
         return statistics._replace(offset_mean=0.0) if self.family.quadratic else statistics
 
+    @property
+    def weighting(self) -> Weighting:
+        return self.totals.weighting
+
+    def pearson_statistic(self, point: Points) -> float:
+        return self.read(partial(_pearson_statistic, self.schema, self.without, point), sum) or 0.0
+
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem:
         if self.family.quadratic:
             return MomentSample(self.totals.moments, self.family, self.labels).problem(scaling, lambda_count)
@@ -80,6 +89,13 @@ def on_rows(reader: Reader, work: Callable[[PartitionRows], T], place: Place, **
 
 def _totals(schema: Schema, rows: PartitionRows) -> Totals | None:
     return Totals.of(rows.new.design, rows.outcome, schema.family) if rows.outcome.weights.any() else None
+
+
+def _pearson_statistic(schema: Schema, without: FoldKey | None, point: Points, rows: PartitionRows) -> float | None:
+    outcome = rows.without(without)
+    return (
+        RowSample(rows.new.design, outcome, schema.family).pearson_statistic(point) if outcome.weights.any() else None
+    )
 
 
 class PartitionedProblem(Problem):

@@ -11,6 +11,7 @@ from shrinkpath.data.statistics import Statistics
 from shrinkpath.design import Design
 from shrinkpath.families import Family, Gaussian
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.families.weighting import Weighting
 
 
 class Totals(NamedTuple):
@@ -18,6 +19,7 @@ class Totals(NamedTuple):
 
     moments: Moments  # of the predictors, then the response; for least squares that is net of the offset
     with_offset: Moments | None  # of the offset, then the response as given
+    weighting: Weighting
 
     @classmethod
     def of(cls, design: Design, outcome: Outcome, family: Family) -> "Totals":
@@ -25,12 +27,16 @@ class Totals(NamedTuple):
         if outcome.offset is not None:
             plain = Outcome(outcome.y, outcome.weights)
             with_offset = Moments.of(RowSample(Design.of([outcome.offset.T]), plain, Gaussian()))
-        return cls(Moments.of(RowSample(design, outcome, family)), with_offset)
+        return cls(Moments.of(RowSample(design, outcome, family)), with_offset, Weighting.of(outcome))
 
     @classmethod
     def union(cls, parts: Sequence["Totals"]) -> "Totals":
         offsets = [part.with_offset for part in parts if part.with_offset is not None]
-        return cls(Moments.union([part.moments for part in parts]), Moments.union(offsets) if offsets else None)
+        return cls(
+            Moments.union([part.moments for part in parts]),
+            Moments.union(offsets) if offsets else None,
+            Weighting.union([part.weighting for part in parts]),
+        )
 
     def statistics(self, p: int) -> Statistics:
         moments = self.moments

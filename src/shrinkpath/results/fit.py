@@ -1,5 +1,6 @@
 """The solution at one point."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from shrinkpath.inferences import Inference
 from shrinkpath.lazy import lazy
 from shrinkpath.report import fit_plots
 from shrinkpath.report.summary import Summary
-from shrinkpath.results import summaries, terms
+from shrinkpath.results import model_file, summaries, terms
 from shrinkpath.results.assessment import Assessment
 from shrinkpath.results.estimate import Estimate, Findings
 from shrinkpath.results.geometry import geometry
@@ -59,6 +60,10 @@ class Fit(Immutable):
     def detached(self) -> "Fit":
         """The same fit without its training rows, which can then be freed. It solves no path for `entered_at`."""
         return Fit(self._with_findings)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model, without its training rows, to a JSON file that `shrinkpath.load` reads."""
+        model_file.save(self._whole, path)
 
     def __reduce__(self) -> tuple:
         return Fit, (self._whole,)

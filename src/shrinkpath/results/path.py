@@ -9,7 +9,6 @@ from shrinkpath.data import options
 from shrinkpath.data.predictions import coefficient_array, predict
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import LAMBDA
-from shrinkpath.inference import criteria
 from shrinkpath.report import path_plots
 from shrinkpath.results import terms
 from shrinkpath.results.fit import Fit
@@ -82,7 +81,7 @@ class Path(Immutable):
     @property
     def criteria(self) -> pd.DataFrame:
         """A row for each point: `lambda`, `df`, `aic`, `aicc`, `bic`, `ebic`, `gcv` and, if it exists, `cp`."""
-        names = [name for name in criteria.NAMES if name != "cp" or criteria.has_cp(self._fitter.objective)]
+        names = self._selector.criteria.names
         return self._by_point(df=self._selector.df, **{name: self._selector.criterion(name) for name in names})
 
     def mfdr(self) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from shrinkpath.fitting.method import LAMBDA, SIZE, Fitter
 from shrinkpath.fitting.paths import GridRequest, next_stretch, searched, solve_path
 from shrinkpath.fitting.stopping import Solution
 from shrinkpath.inference import constrained, criteria, discoveries
+from shrinkpath.inference.criteria import Criteria, Score
 from shrinkpath.inferences import Inference
 from shrinkpath.lazy import lazy
 
@@ -51,14 +52,34 @@ class Selector:
         with self.data.working():
             return self.fitter.degrees_of_freedom(self.points)
 
-    def criterion(self, name: str, points: Points | None = None) -> np.ndarray:
-        """At the path's own points, or at others."""
+    @lazy
+    def criteria(self) -> Criteria:
         self.fitter.require(Inference.CRITERIA)
-        own = points is None or points is self.points
+        return Criteria(self.fitter.objective, self._pilot)
+
+    def criterion(self, name: str) -> np.ndarray:
+        """At the path's own points."""
         with self.data.working():
-            points = self.points if points is None else points
-            df = self.df if own else self.fitter.degrees_of_freedom(points)
-            return criteria.criterion(name, self.fitter.objective, points, df)
+            return self.criteria.values(name, self.points, self.df)
+
+    def _df_of(self, points: Points) -> np.ndarray:
+        return self.df if points is self.points else self.fitter.degrees_of_freedom(points)
+
+    def _minimum(self, score: Score, resolution: float | None) -> tuple[Points, Points]:
+        """The point with the smallest score, and the path as far as the search for it went."""
+
+        def scores_of(points: Points) -> np.ndarray:
+            return score(points, self._df_of(points))
+
+        if self.request.open_ended:
+            path, scores = searched(self.fitter, self._search_start, scores_of, resolution)
+        else:
+            path, scores = self.solution, scores_of(self.points)
+        return path.points.take([int(np.where(np.isnan(scores), np.inf, scores).argmin())]), path.points
+
+    def _pilot(self, score: Score) -> tuple[Points, float]:
+        point, _ = self._minimum(score, criteria.resolution("aicc"))
+        return point, float(self._df_of(point)[0])
 
     def false_discoveries(self, points: Points) -> pd.DataFrame:
         if reason := discoveries.why_not(self.fitter):
@@ -124,14 +145,9 @@ class Selector:
                 known = ", ".join(map(repr, [*criteria.NAMES, *rules]))
                 raise DataError(f'Unknown rule {rule!r}. A path has {known}; "min" and "1se" need cv().')
             return Choice(self._at_position(rules[rule]), rule, self.points)
-        if self.request.open_ended:
-            score = partial(self.criterion, rule)
-            with self.data.working():
-                path, scores = searched(self.fitter, self._search_start, score, criteria.resolution(rule))
-        else:
-            path, scores = self.solution, self.criterion(rule)
-        best = int(np.where(np.isnan(scores), np.inf, scores).argmin())
-        return Choice(path.points.take([best]), rule, path.points)
+        with self.data.working():
+            point, path = self._minimum(partial(self.criteria.values, rule), criteria.resolution(rule))
+        return Choice(point, rule, path)
 
     def _at_mfdr(self, rate: float) -> Choice:
         path = self.points

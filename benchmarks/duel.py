@@ -1,0 +1,95 @@
+"""A race in which each contender is a few lines of Python or R, and one function scores what they all return."""
+
+import importlib
+import pkgutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import duels
+from benchmarks.lineup import PEERS, ROOT
+from benchmarks.race import Entry, Race
+from benchmarks.timing import best_time
+
+NOT_INSTALLED = 3  # the exit status of duel.R
+
+
+@dataclass(frozen=True)
+class InPython:
+    """`run(data)` is timed; `answer(its result)` is not."""
+
+    name: str
+    run: Callable
+    answer: Callable
+
+    def solve(self, data, rules):
+        seconds, result = best_time(lambda: self.run(data), rules.budget)
+        return seconds, np.asarray(self.answer(result), float)
+
+
+@dataclass(frozen=True)
+class InR:
+    """R expressions that see the data's arrays by name. `run` is timed, and `answer` sees its value as `fit`."""
+
+    name: str  # of the package
+    run: str
+    answer: str
+    setup: str = "NULL"
+
+    def solve(self, data, rules):
+        with tempfile.TemporaryDirectory() as directory:
+            folder = Path(directory)
+            for name, values in data.items():
+                # The number of dimensions, the dimensions, then the values in R's order.
+                np.r_[np.ndim(values), np.shape(values), np.ravel(values, order="F")].astype(float).tofile(
+                    folder / name
+                )
+            script = [PEERS / "r/bin/Rscript", ROOT / "benchmarks/contenders/duel.R"]
+            command = [*script, folder, self.name, self.setup, self.run, self.answer, str(rules.budget)]
+            subprocess.run(command, timeout=rules.timeout, check=True, capture_output=True, text=True)
+            seconds, rank, *rest = np.fromfile(folder / ".answer")
+        shape, values = rest[: int(rank)], rest[int(rank) :]
+        return seconds, np.reshape(values, np.array(shape, int), order="F")
+
+
+@dataclass(frozen=True)
+class Duel:
+    """`error(data, answer)` is the accuracy shown beside each time, in plain NumPy: 0 for an exact answer."""
+
+    name: str
+    target: float | None
+    data: Callable[[], dict]
+    ours: InPython
+    peers: list
+    error: Callable
+    # For samplers, whose runs differ in worth: the units of work in an answer. Times are then for each unit.
+    work: Callable | None = None
+
+
+def all_duels():
+    modules = (
+        importlib.import_module(f"{duels.__name__}.{found.name}") for found in pkgutil.iter_modules(duels.__path__)
+    )
+    return [duel for module in modules for duel in module.DUELS]
+
+
+def fight(duel, rules):
+    data = duel.data()
+    ours, *peers = (_entry(duel, contender, data, rules) for contender in [duel.ours, *duel.peers])
+    return Race(duel.name, duel.target, ours, peers, reused_peers=False)
+
+
+def _entry(duel, contender, data, rules):
+    try:
+        seconds, answer = contender.solve(data, rules)
+    except subprocess.TimeoutExpired:
+        return Entry(contender.name, note=f"timed out after {rules.timeout:g} s", counts=False)
+    except subprocess.CalledProcessError as error:
+        reason = "not installed" if error.returncode == NOT_INSTALLED else " ".join(error.stderr.splitlines()[-2:])
+        return Entry(contender.name, note=f"left out: {reason}", counts=False)
+    work = 1 if duel.work is None else duel.work(data, answer)
+    return Entry(contender.name, seconds / work, float(duel.error(data, answer)))

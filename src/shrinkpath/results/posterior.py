@@ -1,0 +1,5 @@
+"""A posterior."""
+
+
+class Posterior:
+    """Not yet written."""
