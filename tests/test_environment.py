@@ -5,17 +5,21 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
 
+import numpy as np
 import pytest
 import threadpoolctl
 from numpy.testing import assert_allclose
 from simulate import dataset
 
 import shrinkpath
-from shrinkpath import Lasso
+from shrinkpath import Lasso, parallel
+from shrinkpath.kernels import dense
+from shrinkpath.kernels.compile import source_digest
 
 FIT = """
 import numpy as np
@@ -126,3 +130,96 @@ def test_several_threads_fit_at_once_and_leave_blas_as_it_was():
 
 def test_the_package_is_marked_as_typed():
     assert resources.files("shrinkpath").joinpath("py.typed").is_file()
+
+
+def test_a_damaged_cache_is_rebuilt_and_only_a_real_compile_is_announced(tmp_path):
+    script = """
+        import io, os, pathlib, sys
+        import numpy as np
+        from numba.core import event
+        from shrinkpath import progress
+        from shrinkpath.kernels import compile, dense
+
+        class Terminal(io.StringIO):
+            def isatty(self):
+                return True
+
+        def load(stream):
+            sys.stderr = stream
+            progress.say_once.cache_clear()
+            function, out = dense.add_scaled.__wrapped__, np.zeros((1, 1))
+            with event.install_recorder("numba:compile") as compiled:
+                compile.kernel(function)(np.ones((1, 1)), np.full(1, 3.0), out)
+            sys.stderr = sys.__stderr__
+            print(out.item(), len(compiled.buffer) > 0, stream.getvalue().count("compiling"))
+
+        load(io.StringIO())
+        for suffix in ("nbi", "nbc"):
+            for share in (0, 0.5):
+                (file,) = pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob(f"*.{suffix}")
+                os.truncate(file, int(file.stat().st_size * share))
+                load(Terminal())
+                load(Terminal())
+    """
+    printed = run(script, NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    assert printed == ["9.0 True 0", *["9.0 True 1", "9.0 False 0"] * 4]
+
+
+def test_precompile_reaches_a_module_that_nothing_imports(tmp_path):
+    shutil.copy(Path(dense.__file__).with_name("compile.py"), tmp_path)
+    (tmp_path / "later.py").write_text(
+        "from shrinkpath.kernels.compile import kernel\n@kernel\ndef twice(x: float) -> float:\n    return 2 * x\n"
+    )
+    script = f"""
+        import shrinkpath
+        from shrinkpath.kernels.compile import LOADERS
+        LOADERS.clear()
+        shrinkpath.kernels.__path__[:] = [{str(tmp_path)!r}]
+        shrinkpath.precompile()
+    """
+    run(script, NUMBA_CACHE_DIR=str(tmp_path))
+    assert len(list(tmp_path.rglob("later.twice_*.nbc"))) == 1
+
+
+def test_a_cache_name_follows_only_what_the_module_imports(tmp_path):
+    sources = {"a": "from shrinkpath.kernels import b", "b": "from shrinkpath.kernels.c import x", "c": "x = 1"}
+
+    def digest(**changes):
+        folder = tmp_path / "".join(["copy", *changes])
+        folder.mkdir()
+        for name, text in (sources | changes).items():
+            (folder / f"{name}.py").write_text(text)
+        return source_digest(folder / "a.py")
+
+    assert digest() == digest(d="y = 1") != digest(c="x = 2")
+
+
+def test_a_kernel_keeps_no_reference_to_its_arguments():
+    arrays = np.ones((2, 2)), np.ones(2), np.zeros((2, 2))
+    before = [sys.getrefcount(array) for array in arrays]
+    dense.add_scaled(*arrays)
+    assert [sys.getrefcount(array) for array in arrays] == before
+
+
+def test_a_per_thread_blas_limit_binds_every_thread_and_each_caller_gets_its_own_back(monkeypatch):
+    class OpenMPBlas(threading.local):
+        num_threads = 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    blas, everyone = OpenMPBlas(), threading.Barrier(4, timeout=60)
+    monkeypatch.setattr(parallel, "_blas", lambda: parallel._BlasLibraries(shared=[], per_thread=[blas]))
+
+    def limit_while_all_work(_):
+        everyone.wait()
+        return blas.num_threads
+
+    def call(own):
+        blas.set_num_threads(own)
+        with parallel.threads(None):
+            inside = parallel.available(), parallel.map_over(limit_while_all_work, range(2))
+        return *inside, blas.num_threads
+
+    with ThreadPoolExecutor(2) as callers:
+        assert list(callers.map(call, [2, 3])) == [(2, [1, 1], 2), (3, [1, 1], 3)]

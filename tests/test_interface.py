@@ -3,6 +3,7 @@
 import _thread
 import io
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -155,7 +156,15 @@ def test_progress_shows_only_for_long_work_on_a_terminal(monkeypatch, stream, de
     assert ("cross-validation" in output.getvalue()) == shown
 
 
-def test_ctrl_c_stops_every_thread():
+@pytest.fixture
+def ctrl_c_raises():
+    """A process that is started in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_stops_every_thread(ctrl_c_raises):
     class Interrupting(families.Poisson):
         calls, interrupt_at = 0, None
 

@@ -7,6 +7,7 @@ from shrinkpath.models.elastic_net import ElasticNet, Lasso, Ridge
 from shrinkpath.models.lars import Lars, LarsPath
 from shrinkpath.models.model import Model
 from shrinkpath.models.square_root import SqrtLasso
+from shrinkpath.precompilation import precompile
 from shrinkpath.report.summary import Summary
 from shrinkpath.results.assessment import Assessment
 from shrinkpath.results.comparison import Comparison, compare
@@ -37,4 +38,5 @@ __all__ = [
     "Summary",
     "compare",
     "families",
+    "precompile",
 ]

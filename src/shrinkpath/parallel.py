@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from shrinkpath.lazy import lazy
 
@@ -24,43 +24,91 @@ WORTH_A_THREAD = 600_000
 
 
 class _Team:
+    """The threads of one piece of work: the caller, and a pool that starts when it is first needed."""
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.cancelled = threading.Event()
 
     @lazy
     def pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.size - 1)
+        return ThreadPoolExecutor(self.size - 1, initializer=_limit_this_thread)
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
+class _SharedBlasLimit:
+    """Where the limit is process-wide, the first caller in sets it and the last one out lifts it."""
 
     def __init__(self) -> None:
-        self.users, self.limiter = 0, contextlib.ExitStack()
+        self.users = 0
+        self.original: list[int] = []  # each library's threads before the first caller came in
         self.lock = threading.Lock()
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> list[int]:
         with self.lock:
             if self.users == 0:
-                self.limiter.callback(_blas().limit(limits=1).restore_original_limits)
+                self.original = _limit_to_one(_blas().shared)
                 _release_blas()
             self.users += 1
+            return self.original
 
     def __exit__(self, *error: Any) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
-                self.limiter.close()
+                _restore(_blas().shared, self.original)
                 _release_blas()
 
     def after_fork(self) -> None:
         self.lock = threading.Lock()
 
 
+class _BlasLibraries(NamedTuple):
+    """The loaded BLAS libraries, by whom a limit on their threads binds."""
+
+    shared: list[LibController]  # the whole process
+    per_thread: list[LibController]  # only the thread that sets it
+
+
 @functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> _BlasLibraries:
+    libraries = _BlasLibraries([], [])
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        (libraries.per_thread if _limit_is_per_thread(library) else libraries.shared).append(library)
+    return libraries
+
+
+def _limit_is_per_thread(library: LibController) -> bool:
+    if library.internal_api == "mkl":  # threadpoolctl has two ways to limit MKL, and lists the one that it uses
+        return "MKL_Set_Num_Threads_Local" in library.check_symbols
+    return library.internal_api == "openblas" and library.threading_layer == "openmp"
+
+
+def _limit_to_one(libraries: list[LibController]) -> list[int]:
+    """Returns the threads that each library had."""
+    original = [library.num_threads for library in libraries]
+    for library in libraries:
+        library.set_num_threads(1)
+    return original
+
+
+def _restore(libraries: list[LibController], original: list[int]) -> None:
+    for library, count in zip(libraries, original, strict=True):
+        library.set_num_threads(count)
+
+
+def _limit_this_thread() -> list[int]:
+    return _limit_to_one(_blas().per_thread)
+
+
+@contextlib.contextmanager
+def _single_threaded_blas() -> Iterator[int]:
+    """Yields the threads that BLAS had, so that OMP_NUM_THREADS and joblib's limits hold for us too."""
+    with _shared_limit as shared:
+        own = _limit_this_thread()
+        try:
+            yield min(shared + own, default=os.cpu_count() or 1)
+        finally:
+            _restore(_blas().per_thread, own)
 
 
 @functools.cache
@@ -71,14 +119,14 @@ def _keep_scratch_memory() -> None:
 
 def _release_blas() -> None:
     """Recent threadpoolctl lets only the thread that set a limit lift it, until that thread lets go."""
-    for library in _blas().lib_controllers:
+    for library in _blas().shared:
         if hasattr(library, "clear_controlling_thread"):
             library.clear_controlling_thread()
 
 
-_limit = _BlasLimit()
+_shared_limit = _SharedBlasLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.after_fork)
+    os.register_at_fork(after_in_child=_shared_limit.after_fork)
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 _busy: ContextVar[bool] = ContextVar("busy", default=False)
 
@@ -90,28 +138,15 @@ def threads(count: int | None) -> Iterator[None]:
         yield
         return
     _keep_scratch_memory()
-    team = _Team(count or _default_count())
-    token = _team.set(team)
-    try:
-        with _limit:
+    with _single_threaded_blas() as blas_threads:
+        team = _Team(count or blas_threads)
+        token = _team.set(team)
+        try:
             yield
-    finally:
-        _team.reset(token)
-        if "pool" in vars(team):
-            team.pool.shutdown()
-
-
-_blas_threads = 1
-
-
-def _default_count() -> int:
-    """BLAS's own setting, so that OMP_NUM_THREADS and joblib's limits hold for us too."""
-    global _blas_threads
-    with _limit.lock:
-        if _limit.users == 0:
-            counts = [library.num_threads for library in _blas().lib_controllers]
-            _blas_threads = min(counts) if counts else os.cpu_count() or 1
-        return _blas_threads
+        finally:
+            _team.reset(token)
+            if "pool" in vars(team):
+                team.pool.shutdown()
 
 
 def available() -> int:
@@ -129,11 +164,13 @@ def checkpoint() -> None:
 
 def map_over(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """The results in order. The calling thread works too, so it is the one that sees Ctrl-C."""
-    team, count = _team.get(), min(available(), len(items))
+    team = _team.get()
+    count = min(available(), len(items))
     if team is None or count <= 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    queue, errors = iter(range(len(items))), []
+    queue = iter(range(len(items)))
+    errors = []
 
     def work() -> None:
         token = _busy.set(True)

@@ -5,7 +5,9 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
+
+from shrinkpath.kernels.compile import intrinsic
 
 LOWER, UPPER, RIGHT, PLAIN, TRANSPOSED = (ord(letter) for letter in "LURNT")
 

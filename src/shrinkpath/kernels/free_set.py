@@ -10,129 +10,204 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels import cholesky
-from shrinkpath.kernels.compile import Ints, Marks, Matrix, Vector, helper
-from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
+from shrinkpath.kernels.compile import Ints, Marks, Mask, Matrix, Vector, helper, inlined
+from shrinkpath.kernels.vectors import add_multiple, clear, copy, dot, largest
 
-SIZE, EXTRA_ITERATIONS = 0, 1
+# The rows of a curvature. In each block the penalty's Hessian is diag(DIAGONAL) − outer(RADIAL, RADIAL).
+DIAGONAL, RADIAL = range(2)
+# A factor's counts: its columns, and the iterations that it has wasted since it was last factored whole.
+_SIZE, _EXTRA_ITERATIONS = range(2)
+# The rows of its scratch space.
+_CARRY, _PRECONDITIONED, _DIRECTION, _FACTORED_IMAGE, _IMAGE = _WORK_ROWS = range(5)
+_MISSING, _STALE = _MARK_ROWS = range(2)
+
+_MOST_ITERATIONS = 30  # of conjugate gradients
+# Factoring afresh costs as much as a few iterations, and one more for every so many columns.
+_ITERATIONS_TO_REFACTOR = 2
+_COLUMNS_PER_ITERATION = 24
+# Factoring n columns takes as long as n³ / _FACTORING_SPEED steps of a rotation.
+_FACTORING_SPEED = 24
+# A group is factored again once its curvature has changed by this ratio, and by this share of the Gram diagonal.
+_STALE_RATIO = 4
+_STALE_SHARE = 0.02
 
 
-class Factor(NamedTuple):
+class FreeSetFactor(NamedTuple):
+    """The Cholesky factor of the Newton system, and the coordinates that it holds."""
+
     upper: Matrix
     order: Ints  # the coordinate in each column of `upper`; a block's coordinates are adjacent
-    tally: Ints  # SIZE, and EXTRA_ITERATIONS since the last full factorisation
+    counts: Ints
     owner: Ints  # the block of each coordinate
-    curvature: Matrix  # as factored: in each block diag(curvature[0]) − outer(curvature[1], curvature[1])
-    work: Matrix  # scratch space
+    curvature: Matrix  # as it was when each coordinate was factored
+    work: Matrix
     marks: Marks
 
 
-def empty_factor(capacity: int, owner: np.ndarray) -> Factor:
-    upper = np.empty((capacity, capacity // 16 * 16 + 24))  # a stride of 2ᵏ would thrash the cache
-    scratch = np.empty((4, capacity + cholesky.PANEL)), np.empty((2, capacity), bool)
-    return Factor(upper, np.empty(capacity, np.int64), np.zeros(2, np.int64), owner, np.empty((2, capacity)), *scratch)
+def empty_factor(capacity: int, owner: np.ndarray) -> FreeSetFactor:
+    """A factor of no columns, with room for this many."""
+    return FreeSetFactor(
+        upper=np.empty((capacity, capacity // 16 * 16 + 24)),  # a stride of 2ᵏ would thrash the cache
+        order=np.empty(capacity, np.int64),
+        counts=np.zeros(2, np.int64),
+        owner=owner,
+        curvature=np.empty((2, capacity)),
+        work=np.empty((len(_WORK_ROWS), capacity + cholesky.PANEL)),
+        marks=np.empty((len(_MARK_ROWS), capacity), bool),
+    )
+
+
+def enlarged(factor: FreeSetFactor, capacity: int, owner: np.ndarray) -> FreeSetFactor:
+    """The same factor, for a problem that has gained coordinates at its end."""
+    if capacity <= len(factor.order):
+        return factor._replace(owner=owner)
+    size = factor.counts[_SIZE]
+    known = len(factor.owner)
+    larger = empty_factor(capacity, owner)
+    larger.upper[:size, :size] = factor.upper[:size, :size]
+    larger.order[:size] = factor.order[:size]
+    larger.counts[:] = factor.counts
+    larger.curvature[:, :known] = factor.curvature[:, :known]
+    return larger
+
+
+@inlined
+def update(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> int:
+    """Make the factor hold exactly the free coordinates, and return their number."""
+    _drop_columns(factor, gram, free, curvature)
+    _add_columns(factor, gram, free, curvature)
+    return factor.counts[_SIZE]
 
 
 @helper
-def update(factor: Factor, gram: Matrix, free: np.ndarray, curvature: Matrix) -> int:
-    """Make the factor hold exactly the free coordinates, and return their number."""
-    upper, order, owner, size = factor.upper, factor.order, factor.owner, factor.tally[SIZE]
-    # Refactor once a stale preconditioner has cost as much as a new one would.
-    if factor.tally[EXTRA_ITERATIONS] > 2 + size // 24:
-        size = factor.tally[EXTRA_ITERATIONS] = 0
-    absent, renewed = factor.marks[0], factor.marks[1]
-    for c in range(free.size):
-        absent[c], renewed[c] = free[c], False
+def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> None:
+    """Remove the coordinates that are no longer free, and those whose curvature is out of date."""
+    order = factor.order
+    owner = factor.owner
+    size = factor.counts[_SIZE]
+    if factor.counts[_EXTRA_ITERATIONS] > _ITERATIONS_TO_REFACTOR + size // _COLUMNS_PER_ITERATION:
+        factor.counts[_EXTRA_ITERATIONS] = 0
+        size = 0
+
+    # A group that has just entered is small, and its curvature changes fast.
+    stale = factor.marks[_STALE]  # by block
+    for b in range(free.size):
+        stale[b] = False
     for i in range(size):
         c = order[i]
-        # A group that has just entered is small, and its curvature changes fast.
-        old, new = factor.curvature[0, c], curvature[0, c]
-        absent[c] = curvature[1, c] != 0.0 and max(old, new) > 4 * min(old, new) + 0.02 * gram[c, c]
-    for c in range(free.size):
-        renewed[owner[c]] |= absent[c]
+        old = factor.curvature[DIAGONAL, c]
+        new = curvature[DIAGONAL, c]
+        if curvature[RADIAL, c] != 0.0 and max(old, new) > _STALE_RATIO * min(old, new) + _STALE_SHARE * gram[c, c]:
+            stale[owner[c]] = True
 
     # Cut the factor short where that is cheaper than rotating each leaving column out.
-    cut, rotations, cheapest = size, 0.0, 0.0
+    cut = size
+    rotations = 0.0
+    best_saving = 0.0
     for i in range(size - 1, -1, -1):
-        if not free[order[i]] or renewed[owner[order[i]]]:
+        if not free[order[i]] or stale[owner[order[i]]]:
             rotations += float(size - i) * (size + i)
-            rebuild = (float(size) ** 3 - float(i + 1) ** 3) / 24
-            if rebuild - rotations < cheapest:
-                cut, cheapest = i, rebuild - rotations
-    size, carry = cut, factor.work[0]
+            saving = rotations - (float(size) ** 3 - float(i + 1) ** 3) / _FACTORING_SPEED
+            if saving > best_saving:
+                cut = i
+                best_saving = saving
+
+    size = cut
     for i in range(cut - 1, -1, -1):
-        if not free[order[i]] or renewed[owner[order[i]]]:
-            cholesky.delete(upper, size, i, carry)
+        if not free[order[i]] or stale[owner[order[i]]]:
+            cholesky.delete(factor.upper, size, i, factor.work[_CARRY])
             size -= 1
             for k in range(i, size):
                 order[k] = order[k + 1]
+    factor.counts[_SIZE] = size
 
+
+@helper
+def _add_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> None:
+    """Append the free coordinates that the factor lacks."""
+    upper = factor.upper
+    order = factor.order
+    size = factor.counts[_SIZE]
+    missing = factor.marks[_MISSING]
     for c in range(free.size):
-        absent[c] = free[c]
+        missing[c] = free[c]
     for i in range(size):
-        absent[order[i]] = False
+        missing[order[i]] = False
     total = size
     for c in range(free.size):
-        if absent[c]:
+        if missing[c]:
             order[total] = c
-            factor.curvature[0, c], factor.curvature[1, c] = curvature[0, c], curvature[1, c]
+            factor.curvature[DIAGONAL, c] = curvature[DIAGONAL, c]
+            factor.curvature[RADIAL, c] = curvature[RADIAL, c]
             total += 1
+
+    jitter = factor.work[_CARRY]
     for first in range(size, total, cholesky.PANEL):
         stop = min(first + cholesky.PANEL, total)
         for r in range(stop):
             for k in range(max(r, first), stop):
                 upper[r, k] = gram[order[k], order[r]]
         for k in range(first, stop):
-            c, r = order[k], k
-            carry[k - first] = cholesky.JITTER * (gram[c, c] + curvature[0, c])
-            upper[k, k] += curvature[0, c] + carry[k - first]
-            while r >= 0 and owner[order[r]] == owner[c]:
-                upper[r, k] -= curvature[1, c] * curvature[1, order[r]]
+            c = order[k]
+            jitter[k - first] = cholesky.JITTER * (gram[c, c] + curvature[DIAGONAL, c])
+            upper[k, k] += curvature[DIAGONAL, c] + jitter[k - first]
+            r = k
+            while r >= 0 and factor.owner[order[r]] == factor.owner[c]:
+                upper[r, k] -= curvature[RADIAL, c] * curvature[RADIAL, order[r]]
                 r -= 1
-        cholesky.extend(upper, first, stop, carry)
-    factor.tally[SIZE] = total
-    return total
+        cholesky.extend(upper, first, stop, jitter)
+    factor.counts[_SIZE] = total
 
 
 @helper
-def add_curvature(factor: Factor, curvature: Matrix, sign: float, x: Vector, out: Vector) -> None:
+def add_curvature(order: Ints, owner: Ints, curvature: Matrix, sign: float, x: Vector, out: Vector) -> None:
     """out += sign · curvature @ x, both in the factor's order."""
-    order, owner, first, radial = factor.order, factor.owner, 0, 0.0
+    first = 0  # of the present block
+    radial = 0.0
     for i in range(x.size):
-        out[i] += sign * curvature[0, order[i]] * x[i]
-        radial += curvature[1, order[i]] * x[i]
+        out[i] += sign * curvature[DIAGONAL, order[i]] * x[i]
+        radial += curvature[RADIAL, order[i]] * x[i]
         if i + 1 == x.size or owner[order[i + 1]] != owner[order[i]]:
             if radial != 0.0:
                 for k in range(first, i + 1):
-                    out[k] -= sign * radial * curvature[1, order[k]]
-            first, radial = i + 1, 0.0
+                    out[k] -= sign * radial * curvature[RADIAL, order[k]]
+            first = i + 1
+            radial = 0.0
 
 
 @helper
-def solve(factor: Factor, curvature: Matrix, tolerance: float, residual: Vector, step: Vector) -> None:
+def solve(factor: FreeSetFactor, curvature: Matrix, tolerance: float, residual: Vector, step: Vector) -> None:
     """Write the Newton step for the right side `residual`, and leave there what remains of it."""
     size = residual.size
-    work = factor.work
-    smoothed, direction, factored, image = work[0, :size], work[1, :size], work[2, :size], work[3, :size]
-    for i in range(size):
-        step[i] = direction[i] = factored[i] = 0.0
-    previous = 1.0
-    for iteration in range(30):
-        copy(residual, smoothed)
-        cholesky.solve(factor.upper, size, smoothed)
-        energy = dot(residual, smoothed)
-        # The factored matrix times the direction follows the same recurrence, so the Gram is never read.
+    preconditioned = factor.work[_PRECONDITIONED, :size]
+    direction = factor.work[_DIRECTION, :size]
+    factored_image = factor.work[_FACTORED_IMAGE, :size]  # the factored matrix times the direction
+    image = factor.work[_IMAGE, :size]  # the true one times the direction
+    clear(step)
+    clear(direction)
+    clear(factored_image)
+    last_energy = 1.0
+    for iteration in range(_MOST_ITERATIONS):
+        copy(residual, preconditioned)
+        cholesky.solve(factor.upper, size, preconditioned)
+        energy = dot(residual, preconditioned)
+        # The factored image follows the direction's own recurrence, so the Gram matrix is never read.
         for i in range(size):
-            direction[i] = smoothed[i] + energy / previous * direction[i]
-            image[i] = factored[i] = residual[i] + energy / previous * factored[i]
-        add_curvature(factor, curvature, 1.0, direction, image)
-        add_curvature(factor, factor.curvature, -1.0, direction, image)
+            direction[i] = preconditioned[i] + energy / last_energy * direction[i]
+            factored_image[i] = residual[i] + energy / last_energy * factored_image[i]
+        copy(factored_image, image)
+        add_curvature(factor.order, factor.owner, curvature, 1.0, direction, image)
+        add_curvature(factor.order, factor.owner, factor.curvature, -1.0, direction, image)
         bend = dot(direction, image)
-        if not (energy > 0.0 and bend > 0.0):
-            factor.tally[EXTRA_ITERATIONS] += size * (energy > 0.0)
+        if not energy > 0.0:
+            return
+        if not bend > 0.0:  # the factor has decayed, so have it replaced
+            factor.counts[_EXTRA_ITERATIONS] += size
             return
         add_multiple(energy / bend, direction, step)
         add_multiple(-energy / bend, image, residual)
-        previous = energy
-        factor.tally[EXTRA_ITERATIONS] += iteration > 1
+        last_energy = energy
+        if iteration > 1:
+            factor.counts[_EXTRA_ITERATIONS] += 1
         if largest(residual) <= tolerance:
             return

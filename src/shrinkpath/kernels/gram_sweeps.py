@@ -4,212 +4,250 @@ Products with the Gram matrix are in float32. They involve only changes from the
 gradient is exact. With several responses that share the Gram matrix, coordinate j·K + k is column j's for response k.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, shrink_group, soft_threshold
+from shrinkpath.kernels import momentum
+from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
-from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, store, zeros
-from shrinkpath.kernels.momentum import (
-    LAMBDA,
-    MOMENTUM,
-    ROWS,
-    TOLERANCE,
-    Tally,
-    add_step,
-    extrapolate,
-    record,
-    review,
-    shuffle,
-)
+from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, splat_wide, store, zeros
+from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, TOLERANCE, SweepTotals
+from shrinkpath.kernels.prox import prox
+from shrinkpath.kernels.tiles import HEIGHT, new_tile
 
-# Columns whose gradients are computed together, and then corrected as each of them moves.
-TILE = 16
+# Columns whose gradients are computed together, and then corrected as each of them moves: about 16, in whole tiles.
+_PANEL = math.ceil(16 / HEIGHT) * HEIGHT
 # Proximal steps on a group of columns at each visit. They are cheap beside its gradient.
-GROUP_STEPS = 3
+_GROUP_STEPS = 3
 
 
-class Gram(NamedTuple):
+class BlockedGram(NamedTuple):
+    """A Gram matrix whose columns come in the penalty's blocks."""
+
     matrix: SingleMatrix
     outputs: int
     starts: Ints  # each block's first column
     curvature: Vector  # by block: at least the largest eigenvalue of its part of the matrix
 
 
-@helper
-def _products(gram: SingleMatrix, rows: Ints, moved: Ints, shift: SingleMatrix, out: SingleMatrix) -> None:
-    """out[:8] = gram[rows[:8], moved] @ shift[moved]."""
-    a, b, c, d = gram[rows[0]], gram[rows[1]], gram[rows[2]], gram[rows[3]]
-    e, f, g, h = gram[rows[4]], gram[rows[5]], gram[rows[6]], gram[rows[7]]
-    s = t = u = v = w = x = y = z = load_wide(shift, len(shift) - 1)  # the last row is zero
-    for k in range(moved.size):
-        j = np.uint64(moved[k])
-        value = load_wide(shift, j)
-        s, t, u, v = s + a[j] * value, t + b[j] * value, u + c[j] * value, v + d[j] * value
-        w, x, y, z = w + e[j] * value, x + f[j] * value, y + g[j] * value, z + h[j] * value
-    store(out, 0, s), store(out, 1, t), store(out, 2, u), store(out, 3, v)
-    store(out, 4, w), store(out, 5, x), store(out, 6, y), store(out, 7, z)
-
-
-class _State(NamedTuple):
-    """Views of the scratch space. Each row holds WIDE λ."""
+class GramScratch(NamedTuple):
+    """The state of the sweeps. Each row of a matrix holds WIDE λ."""
 
     theta: Matrix
     before: Matrix  # θ after the last sweep but one
     center: Matrix
-    slope: Matrix
-    proposal: Matrix
+    gradient: Matrix  # at the centre
+    proposal: Matrix  # for one block
     schedule: Matrix
-    shift: SingleMatrix  # θ − centre, by output and column, and then a row of zeros
-    products: SingleMatrix  # of the tile's rows of the matrix with `shift`, by output and place in the tile
-    tile: Ints
-    has_moved: Ints  # by column: its shift is not zero
-    moved: Ints  # the number of such columns, and then their list
+    shift: SingleMatrix  # θ − centre, by output and column
+    products: SingleMatrix  # of the panel's rows of the matrix with `shift`, by output and place in the panel
+    panel: Ints  # its columns
+    order: Ints  # the blocks of this sweep
+    has_moved: Ints  # by column: 1 if its shift is not zero
+    moved: Ints  # a list of those columns
 
 
-class Scratch(NamedTuple):
-    doubles: Matrix
-    singles: SingleMatrix
-    indices: Ints
-
-
-def scratch_for(size: int, outputs: int, widest: int) -> Scratch:
+def scratch_for(size: int, outputs: int, widest: int) -> GramScratch:
     """Space for `size` coordinates, in blocks of at most `widest` columns."""
-    room = widest + TILE + 8
-    singles = zeros(outputs * room + size + 1, np.float32, WIDE)
-    return Scratch(zeros(5 * size + ROWS, np.float64, WIDE), singles, np.zeros(room + 3 * size + 2, np.int64))
-
-
-@inlined
-def _lay_out(scratch: Scratch, size: int, outputs: int) -> tuple[_State, Ints]:
-    """The state, and room for the order of the blocks."""
-    work, singles, indices = scratch
-    room = (len(singles) - size - 1) // outputs
-    theta, before, center, slope = work[:size], work[size:], work[2 * size :], work[3 * size :]
-    proposal, schedule, shift, tile = work[4 * size :], work[5 * size :], singles[outputs * room :], indices[:room]
-    has_moved, moved, order = indices[room:], indices[room + size :], indices[room + 2 * size + 2 :]
-    return _State(theta, before, center, slope, proposal, schedule, shift, singles, tile, has_moved, moved), order
-
-
-@inlined
-def _begin_sweep(state: _State, outputs: int) -> None:
-    """Apply the momentum, and list the columns that are then off their centre."""
-    momentum, columns, moved, count = load_wide(state.schedule, MOMENTUM), len(state.theta) // outputs, state.moved, 0
-    for j in range(columns):
-        off = False
-        for k in range(outputs):
-            c = j * outputs + k
-            shift = extrapolate(state.theta, state.before, c, momentum) - load_wide(state.center, c)
-            store(state.shift, k * columns + j, shift)
-            off |= any_nonzero(shift)
-        state.has_moved[j], moved[count + 1] = off, j
-        count += off
-    moved[0] = count
-
-
-@inlined
-def _fill_tile(gram: Gram, state: _State, order: Ints) -> tuple[int, int]:
-    """Compute the products for the first few blocks. Returns their number, and their columns'."""
-    starts, tile, height, count = gram.starts, state.tile, 0, 0
-    for b in order:
-        if count and height + starts[b + 1] - starts[b] > TILE:
-            break
-        for j in range(starts[b], starts[b + 1]):
-            tile[height] = j
-            height += 1
-        count += 1
-    moved = state.moved[1 : state.moved[0] + 1]
-    for k in range(gram.outputs):
-        for i in range(0, height, 8):
-            _products(gram.matrix, tile[i:], moved, state.shift[k * starts[-1] :], state.products[k * tile.size + i :])
-    return count, height
-
-
-@inlined
-def _step(gram: Gram, penalty: Blocks, state: _State, b: int, place: int, height: int, tally: Tally) -> Tally:
-    """A proximal step on the block that stands at this place in a tile of this height."""
-    matrix, outputs, starts, curvatures = gram
-    theta, products, room, lam = state.theta, state.products, state.tile.size, load_wide(state.schedule, LAMBDA)
-    first, stop, curvature = starts[b] * outputs, starts[b + 1] * outputs, lam * 0.0 + curvatures[b]
-    value = lam
-    for j in range(starts[b], starts[b + 1]):
-        for k in range(outputs):
-            c = j * outputs + k
-            value = curvature * load_wide(theta, c) - load_wide(state.slope, c)
-            value = value - load_wide(products, k * room + place + j - starts[b])
-            store(state.proposal, c - first, value)
-    if stop - first > 1:
-        shrink_group(penalty, first, stop, lam, curvature, state.proposal)
-    for j in range(starts[b], starts[b + 1]):
-        for k in range(outputs):
-            c = j * outputs + k
-            if stop - first > 1:
-                value = load_wide(state.proposal, c - first)
-            else:
-                value = soft_threshold(penalty, c, lam, curvature, value)
-            change = value - load_wide(theta, c)
-            if not any_nonzero(change):
-                continue
-            for i in range(place, height):
-                entry = matrix[np.uint64(state.tile[i]), j]
-                store(products, k * room + i, load_wide(products, k * room + i) + entry * single(change))
-            store(theta, c, value), store(state.shift, k * starts[-1] + j, value - load_wide(state.center, c))
-            if not state.has_moved[j]:
-                state.moved[0] += 1
-                state.moved[state.moved[0]], state.has_moved[j] = j, True
-            tally = add_step(tally, change, curvature + lam * penalty.l2[c], value - load_wide(state.before, c))
-    return tally
+    room = widest + _PANEL + HEIGHT
+    doubles = zeros(5 * size + momentum.ROWS, np.float64, WIDE)
+    singles = zeros(size + outputs * room, np.float32, WIDE)
+    theta, before, center, gradient, proposal = doubles[momentum.ROWS :].reshape(5, size, WIDE)
+    order, has_moved, moved = np.empty((3, size), np.int64)
+    return GramScratch(
+        theta,
+        before,
+        center,
+        gradient,
+        proposal,
+        schedule=doubles[: momentum.ROWS],
+        shift=singles[:size],
+        products=singles[size:],
+        panel=np.zeros(room, np.int64),
+        order=order,
+        has_moved=has_moved,
+        moved=moved,
+    )
 
 
 @kernel
 def minimize(
-    gram: Gram,
+    gram: BlockedGram,
     penalty: Blocks,
     lambdas: InVector,
     tolerances: InVector,
     centers: InMatrix,
-    slopes: InMatrix,
-    most: int,
-    scratch: Scratch,
+    gradients: InMatrix,
+    most_sweeps: int,
+    state: GramScratch,
     out: Matrix,
 ) -> int:
     """As `descent.minimize`, from the centres, for at most WIDE λ. Returns the number of sweeps."""
-    (count, size), starts, blocks = out.shape, gram.starts, gram.curvature.size
-    state, order = _lay_out(scratch, size, gram.outputs)
+    count, size = out.shape
     for lane in range(WIDE):
-        k, own = min(lane, count - 1), min(lane, count - 1, len(centers) - 1)
-        for row in range(ROWS):
+        k = min(lane, count - 1)  # the last λ fills the lanes left over
+        point = min(k, len(centers) - 1)
+        for row in range(momentum.ROWS):
             state.schedule[row, lane] = 0.0
-        state.schedule[LAMBDA, lane], state.schedule[TOLERANCE, lane] = lambdas[k], tolerances[k]
+        state.schedule[LAMBDA, lane] = lambdas[k]
+        state.schedule[TOLERANCE, lane] = tolerances[k]
         for c in range(size):
-            state.theta[c, lane] = state.before[c, lane] = state.center[c, lane] = centers[own, c]
-            state.slope[c, lane] = slopes[own, c]
-    zero, seed, everyone, sweep = load_wide(state.schedule, LAMBDA) * 0.0, 1, True, 0
-    while sweep < most:
-        sweep += 1
-        _begin_sweep(state, gram.outputs)
-        live = 0
-        for b in range(blocks):
-            order[live], moving = b, everyone
-            for j in range(starts[b], starts[b + 1]):
-                moving |= state.has_moved[j] != 0
-            live += moving
-        seed = shuffle(order[:live], seed)  # a fixed order crawls on correlated columns
-        tally, done = (zero, zero, zero), 0
-        while done < live:
-            (tiled, height), place = _fill_tile(gram, state, order[done:live]), 0
-            for b in order[done : done + tiled]:
-                for _ in range(1 if starts[b + 1] - starts[b] == 1 else GROUP_STEPS):
-                    tally = _step(gram, penalty, state, b, place, height, tally)
-                place += starts[b + 1] - starts[b]
-            done += tiled
-        record(state.schedule, tally)
-        solved = review(state.schedule, sweep == 1, True)
-        if solved and live == blocks:
+            state.theta[c, lane] = state.before[c, lane] = state.center[c, lane] = centers[point, c]
+            state.gradient[c, lane] = gradients[point, c]
+
+    seed = 1
+    sweeps = 0
+    visit_all = True
+    while sweeps < most_sweeps:
+        sweeps += 1
+        moved_count = _apply_momentum(state, gram.outputs)
+        order = _blocks_to_visit(gram.starts, state.has_moved, visit_all, state.order)
+        seed = momentum.shuffle(order, seed)  # a fixed order crawls on correlated columns
+        _sweep(gram, penalty, state, order, moved_count)
+        solved = momentum.review(state.schedule, sweeps, True)
+        if solved and order.size == gram.curvature.size:
             break
-        everyone = solved or sweep % 8 == 2  # blocks that rest at the centre are looked at only now and then
+        visit_all = solved or momentum.full_sweep_is_due(sweeps)
+
     for k in range(count):
         for c in range(size):
             out[k, c] = state.theta[c, k]
-    return sweep
+    return sweeps
+
+
+@inlined
+def _apply_momentum(state: GramScratch, outputs: int) -> int:
+    """Extrapolate θ, and list the columns that are then off their centre. Returns their number."""
+    share = load_wide(state.schedule, MOMENTUM)
+    columns = len(state.theta) // outputs
+    count = 0
+    for j in range(columns):
+        off_center = False
+        for k in range(outputs):
+            c = j * outputs + k
+            shift = momentum.extrapolate(state.theta, state.before, c, share) - load_wide(state.center, c)
+            store(state.shift, k * columns + j, shift)
+            off_center |= any_nonzero(shift)
+        state.has_moved[j] = off_center
+        state.moved[count] = j
+        count += 1 if off_center else 0
+    return count
+
+
+@helper
+def _blocks_to_visit(starts: Ints, has_moved: Ints, visit_all: bool, room: Ints) -> Ints:
+    """Every block, or those that are off their centre, as the first part of `room`."""
+    count = 0
+    for b in range(starts.size - 1):
+        wanted = visit_all
+        for j in range(starts[b], starts[b + 1]):
+            wanted |= has_moved[j] != 0
+        room[count] = b
+        count += 1 if wanted else 0
+    return room[:count]
+
+
+@inlined
+def _sweep(gram: BlockedGram, penalty: Blocks, state: GramScratch, order: Ints, moved_count: int) -> None:
+    """Step on each of these blocks, a panel of columns at a time, and record the totals."""
+    starts = gram.starts
+    zero = splat_wide(0.0)
+    totals = SweepTotals(zero, zero, zero)
+    done = 0
+    while done < order.size:
+        blocks, height = _fill_panel(starts, order[done:], state.panel)
+        for k in range(gram.outputs):
+            shift = state.shift[k * starts[-1] :]
+            products = state.products[k * state.panel.size :]
+            _multiply(gram.matrix, state.panel, height, state.moved[:moved_count], shift, products)
+        place = 0
+        for i in range(done, done + blocks):
+            b = order[i]
+            width = starts[b + 1] - starts[b]
+            steps = _GROUP_STEPS if width > 1 else 1
+            for _ in range(steps):
+                totals, moved_count = _step(gram, penalty, state, b, place, height, totals, moved_count)
+            place += width
+        done += blocks
+    momentum.record(state.schedule, totals)
+
+
+@helper
+def _fill_panel(starts: Ints, order: Ints, panel: Ints) -> tuple[int, int]:
+    """List the columns of the first few blocks. Returns the number of blocks, and of columns."""
+    blocks = 0
+    height = 0
+    for b in order:
+        if blocks > 0 and height + starts[b + 1] - starts[b] > _PANEL:
+            break
+        for j in range(starts[b], starts[b + 1]):
+            panel[height] = j
+            height += 1
+        blocks += 1
+    return blocks, height
+
+
+@helper
+def _multiply(gram: SingleMatrix, rows: Ints, height: int, moved: Ints, shift: SingleMatrix, out: SingleMatrix) -> None:
+    """out[:height] = gram[rows[:height], moved] @ shift[moved]. Both `rows` and `out` run on to a whole tile."""
+    for first in range(0, height, HEIGHT):
+        sums = new_tile(single(splat_wide(0.0)))
+        for k in range(moved.size):
+            j = np.uint64(moved[k])
+            value = load_wide(shift, j)
+            for r in range(HEIGHT):
+                entry = gram[np.uint64(rows[np.uint64(first + r)]), j]
+                store(sums, r, load_wide(sums, r) + entry * value)
+        for r in range(HEIGHT):
+            store(out, first + r, load_wide(sums, r))
+
+
+@inlined
+def _step(
+    gram: BlockedGram,
+    penalty: Blocks,
+    state: GramScratch,
+    b: int,
+    place: int,
+    height: int,
+    totals: SweepTotals,
+    moved_count: int,
+) -> tuple[SweepTotals, int]:
+    """A proximal step on the block at this place in a panel of this height. Returns the last two arguments, updated."""
+    matrix, outputs, starts, curvatures = gram
+    theta = state.theta
+    products = state.products
+    room = state.panel.size
+    first_column = starts[b]
+    stop_column = starts[b + 1]
+    first = first_column * outputs
+    lam = load_wide(state.schedule, LAMBDA)
+    curvature = splat_wide(curvatures[b])
+    for j in range(first_column, stop_column):
+        for k in range(outputs):
+            c = j * outputs + k
+            at_center = curvature * load_wide(theta, c) - load_wide(state.gradient, c)
+            store(state.proposal, c - first, at_center - load_wide(products, k * room + place + j - first_column))
+    prox(penalty, first, stop_column * outputs, lam, curvature, state.proposal)
+
+    for j in range(first_column, stop_column):
+        for k in range(outputs):
+            c = j * outputs + k
+            value = load_wide(state.proposal, c - first)
+            change = value - load_wide(theta, c)
+            if not any_nonzero(change):
+                continue
+            for i in range(place, height):
+                entry = matrix[np.uint64(state.panel[i]), j]
+                store(products, k * room + i, load_wide(products, k * room + i) + entry * single(change))
+            store(theta, c, value)
+            store(state.shift, k * starts[-1] + j, value - load_wide(state.center, c))
+            if not state.has_moved[j]:
+                state.has_moved[j] = 1
+                state.moved[moved_count] = j
+                moved_count += 1
+            step = value - load_wide(state.before, c)
+            totals = momentum.add_step(totals, change, curvature + lam * penalty.l2[c], step)
+    return totals, moved_count

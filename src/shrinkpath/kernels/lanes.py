@@ -1,30 +1,31 @@
 """Values for several λ as one machine vector, so that they cost about what one does.
 
-A vector has WIDTH float64 lanes, or WIDE lanes of either precision. Arithmetic spreads a plain number over the
-lanes. LLVM unrolls a loop this short instead of vectorising it, so the vector type is spelt out here.
+A vector has WIDTH float64 lanes, WIDE lanes of either precision, or one lane. Arithmetic spreads a plain number over
+the lanes. LLVM unrolls a loop this short instead of vectorising it, so the vector type is spelt out here.
 """
 
 import ctypes
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from shrinkpath.kernels.compile import InMatrix, Matrix, helper
+from shrinkpath.kernels.compile import InMatrix, Matrix, helper, intrinsic
 
-WIDTH, WIDE = 8, 16
+CACHE_LINE = 64  # bytes
+WIDTH = 8  # float64 values in a cache line
+WIDE = 16  # float32 values in a cache line
 Lanes = Any  # a vector value; it has no counterpart in Python
 
 
 def zeros(rows: int, dtype: type = np.float64, width: int = WIDTH) -> np.ndarray:
     """A (rows, width) array whose rows do not straddle cache lines."""
     buffer: np.ndarray = np.zeros((rows + 2) * width, dtype)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64 // buffer.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // buffer.itemsize
     return buffer[skip : skip + rows * width].reshape(rows, width)
 
 
@@ -33,24 +34,34 @@ def packs(count: int, width: int = WIDTH) -> list[slice]:
     return [slice(first, min(first + width, count)) for first in range(0, count, width)]
 
 
-def _vector(element: types.Float, width: int) -> ir.VectorType:
+def vector_type(element: types.Float, width: int) -> ir.VectorType:
     return ir.VectorType(ir.DoubleType() if element == types.float64 else ir.FloatType(), width)
 
 
 class _Lanes(types.Type):
+    """Numba's type for a machine vector."""
+
     def __init__(self, element: types.Float, width: int) -> None:
         super().__init__(f"shrinkpath.Lanes[{element}x{width}]")
-        self.element, self.width = element, width
+        self.element = element
+        self.width = width
 
 
-_LANES, _VECTOR = _Lanes(types.float64, WIDTH), _vector(types.float64, WIDTH)
-intrinsic: Callable[..., Any] = extending.intrinsic
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.element, kind.width)))
+_LANES = _Lanes(types.float64, WIDTH)
+_VECTOR = vector_type(types.float64, WIDTH)
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    """Lanes are one LLVM vector."""
+
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, vector_type(kind.element, kind.width))
 
 
 def _convert(builder: Any, value: Any, kind: _Lanes) -> Any:
     """A vector in this precision, or a number in every lane."""
-    target = _vector(kind.element, kind.width)
+    target = vector_type(kind.element, kind.width)
     resize = builder.fpext if kind.element == types.float64 else builder.fptrunc
     if isinstance(value.type, ir.VectorType):
         return resize(value, target)
@@ -59,9 +70,11 @@ def _convert(builder: Any, value: Any, kind: _Lanes) -> Any:
 
 
 def _row_address(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    data = values[0]
+    if isinstance(signature.args[0], types.Array):  # otherwise it is already a pointer, to a tile
+        data = context.make_array(signature.args[0])(context, builder, data).data
     row = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(data, _vector(signature.args[0].dtype, width).as_pointer()), [row])
+    return builder.gep(builder.bitcast(data, vector_type(signature.args[0].dtype, width).as_pointer()), [row])
 
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -83,12 +96,14 @@ def load_wide(typing_context: Any, array: Any, row: Any) -> Any:
 
 @intrinsic
 def load_like(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """One row, for code that serves both widths."""
+    """One row, for code that serves every width. With one lane, the array may be a plain vector."""
     return lanes(array, row, lanes), _load
 
 
 @intrinsic
 def store(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write one row, in the array's own precision."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = _convert(builder, values[2], _Lanes(array.dtype, lanes.width))
         builder.store(stored, _row_address(context, builder, signature, values, lanes.width), align=4)
@@ -107,6 +122,18 @@ def splat(typing_context: Any, number: Any) -> Any:
 
 
 @intrinsic
+def splat_wide(typing_context: Any, number: Any) -> Any:
+    """The same number in WIDE float64 lanes."""
+    return _Lanes(types.float64, WIDE)(types.float64), _cast
+
+
+@intrinsic
+def one_lane(typing_context: Any, number: Any) -> Any:
+    """A number as a vector of one lane, so that code written for lanes serves a single λ."""
+    return _Lanes(types.float64, 1)(types.float64), _cast
+
+
+@intrinsic
 def single(typing_context: Any, lanes: Any) -> Any:
     """The lanes in float32. Mixed with float64 lanes, they become float64 again."""
     return _Lanes(types.float32, lanes.width)(lanes), _cast
@@ -114,8 +141,11 @@ def single(typing_context: Any, lanes: Any) -> Any:
 
 @intrinsic
 def root(typing_context: Any, lanes: Any) -> Any:
+    """The square root of float64 lanes."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype, name = ir.FunctionType(values[0].type, [values[0].type]), f"llvm.sqrt.v{lanes.width}f64"
+        prototype = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.sqrt.v{lanes.width}f64"
         return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), values)
 
     return lanes(lanes), generate
@@ -123,6 +153,8 @@ def root(typing_context: Any, lanes: Any) -> Any:
 
 @intrinsic
 def any_nonzero(typing_context: Any, lanes: Any) -> Any:
+    """Whether some lane is not zero. NaN counts."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_unordered("!=", values[0], values[0].type(None)), ir.IntType(lanes.width))
         return builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -140,7 +172,8 @@ def turn(typing_context: Any, source: Any, source_stride: Any, target: Any, targ
             offsets = (builder.mul(values[side + 1], values[side + 1].type(k)) for k in range(WIDTH))
             return [builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer()) for offset in offsets]
 
-        rows, half = [builder.load(address, align=8) for address in addresses(0)], WIDTH // 2
+        rows = [builder.load(address, align=8) for address in addresses(0)]
+        half = WIDTH // 2
         zips = [[start + k // 2 + WIDTH * (k % 2) for k in range(WIDTH)] for start in (0, half)]
         masks = [ir.VectorType(cgutils.int32_t, WIDTH)(indices) for indices in zips]
         for _ in range(3):  # three perfect shuffles of eight rows are a transposition
@@ -175,6 +208,8 @@ def unpack(rows: Matrix, out: Matrix, place: int) -> None:
 
 
 def _define(function: Any, emit: Any) -> None:
+    """Give lanes an operation on two values. Its result has the higher precision of the two."""
+
     def result(a: Any, b: Any) -> Any:
         vectors = [kind for kind in (a, b) if isinstance(kind, _Lanes)]
         return max(vectors, key=lambda kind: kind.element.bitwidth, default=None)
@@ -187,6 +222,14 @@ def _define(function: Any, emit: Any) -> None:
         lower_builtin(function, *pair)(lower)
 
 
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
 def larger(a: Any, b: Any) -> Any:
     """The lane-wise maximum; exists only inside kernels."""
 
@@ -195,10 +238,21 @@ def smaller(a: Any, b: Any) -> Any:
     """The lane-wise minimum; exists only inside kernels."""
 
 
+@intrinsic
+def clip(typing_context: Any, lanes: Any, lower: Any, upper: Any) -> Any:
+    """The lanes held between two limits, which may be lanes or numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, low, high = (_convert(builder, value, lanes) for value in values)
+        return _maximum(builder, _minimum(builder, value, high), low)
+
+    return lanes(lanes, lower, upper), generate
+
+
 _FUSE = ("contract",)
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define(larger, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-_define(smaller, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(larger, _maximum)
+_define(smaller, _minimum)

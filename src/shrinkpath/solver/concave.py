@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver.quadratic import Batch, Model
+from shrinkpath.solver.quadratic import Batch, QuadraticModel
 
 # The ratios of the automatic grids, so that a default path is the ladder itself and costs nothing more.
 _TALL_RATIO, _WIDE_RATIO = 1e-4 ** (1 / 99), 1e-2 ** (1 / 99)
@@ -48,7 +48,7 @@ class Ladder:
         return merged[order], order < len(lambdas)
 
 
-def minimize(model: Model, hessian: np.ndarray, penalty: Penalty, batch: Batch) -> np.ndarray:
+def minimize(model: QuadraticModel, hessian: np.ndarray, penalty: Penalty, batch: Batch) -> np.ndarray:
     """Descend to a stationary point of a quadratic model plus the whole penalty, for a batch of one λ.
 
     The batch's gradient includes the concave term's. Replacing that term by its tangent gives a convex problem whose

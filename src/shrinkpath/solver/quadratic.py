@@ -4,16 +4,26 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shrinkpath.kernels import descent, gram_sweeps, lanes
-from shrinkpath.kernels.free_set import empty_factor
+from shrinkpath.kernels import descent, free_set, gram_sweeps, lanes, newton
+from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
 
-# In one call of the sweeps: about two seconds, so that Ctrl-C is heard.
+# Gram sweeps give way to Newton steps after a fixed number, and one more for every few coordinates.
+_BASE_SWEEPS = 30
+_COORDINATES_PER_SWEEP = 8
+# They go on this many times as long where one call must solve the batch, or where Newton steps are slow too.
+_EXTRA_PATIENCE = 3
+# Beyond its first sweeps, one call makes at most this many products: about two seconds, so that Ctrl-C is heard.
+_LEAST_SWEEPS = 20
 _MOST_PRODUCTS = 10_000_000_000
+# A Gram matrix that must grow doubles its columns, but takes no more than this many spare ones.
+_MOST_SPARE_COLUMNS = 1000
+# Among unpenalised columns, an eigenvalue under this share of the largest counts as zero.
+_RANK_TOLERANCE = 1e-13
 
 
 class Batch(NamedTuple):
-    """For each λ, minimise slope·(θ − center) + ½ (θ − center)ᵀ H (θ − center) + penalty.
+    """For each λ, minimise gradient·(θ − center) + ½ (θ − center)ᵀ H (θ − center) + penalty.
 
     The last three have a row for each λ, or one for all.
     """
@@ -21,28 +31,46 @@ class Batch(NamedTuple):
     lambdas: np.ndarray
     tolerances: np.ndarray
     centers: np.ndarray
-    slopes: np.ndarray
-    starts: np.ndarray
+    gradients: np.ndarray
+    warm_starts: np.ndarray
 
     def take(self, rows: slice | np.ndarray) -> "Batch":
-        points = (x[rows] if len(x) > 1 else x for x in self[2:])
+        """The batch of some of the λ."""
+        points = (x[rows] if len(x) > 1 else x for x in (self.centers, self.gradients, self.warm_starts))
         return Batch(self.lambdas[rows], self.tolerances[rows], *points)
 
 
-class Model(Protocol):
-    def solve(self, batch: Batch) -> np.ndarray: ...
+class QuadraticModel(Protocol):
+    """The Hessian H in some form, with a way to minimise a batch."""
+
+    def solve(self, batch: Batch) -> np.ndarray:
+        """The minimisers, one row for each λ."""
 
 
 def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The symmetric matrix with these last rows, in the corner of an array that has room for more."""
     size = rows.shape[1]
     old = size - len(rows)
+    out = gram
     if size > len(gram):
-        gram, known = np.empty((size + min(size, 1000),) * 2, gram.dtype), gram
-        gram[:old, :old] = known[:old, :old]
-    gram[old:size, :size] = rows
-    gram[:old, old:size] = rows[:, :old].T
-    return gram
+        capacity = size + min(size, _MOST_SPARE_COLUMNS)
+        out = np.empty((capacity, capacity), gram.dtype)
+        out[:old, :old] = gram[:old, :old]
+    out[old:size, :size] = rows
+    out[:old, old:size] = rows[:, :old].T
+    return out
+
+
+def _block_curvatures(gram: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Gershgorin's bound on the largest eigenvalue of each diagonal block."""
+    size = int(starts[-1])
+    if size == len(widths):
+        return gram.diagonal()[:size]
+    first = starts[:-1].repeat(widths)  # of each row's block
+    width = widths.repeat(widths)
+    places = np.arange(widths.max())[:, None]
+    row_sums = np.abs(gram[np.arange(size), first + places % width]).sum(axis=0, where=places < width)
+    return np.maximum.reduceat(row_sums, starts[:-1])
 
 
 class GramSweepModel:
@@ -50,33 +78,46 @@ class GramSweepModel:
 
     def __init__(self, gram: np.ndarray, penalty: Penalty, final: bool) -> None:
         """`final` says that one call solves a batch, so it may take more sweeps."""
-        self.outputs, self.gram, self.gave_up = penalty.size // len(gram), gram, False
-        self.patience = 3 if final or penalty.grouped else 1  # Newton steps on groups are slow too
+        self.gram = gram
+        self.outputs = penalty.size // len(gram)
+        self.gave_up = False
+        self.patience = _EXTRA_PATIENCE if final or penalty.grouped else 1
         self._adopt(gram.astype(np.float32, copy=False), penalty)
 
-    def _adopt(self, matrix: np.ndarray, penalty: Penalty) -> None:
+    def _adopt(self, single_gram: np.ndarray, penalty: Penalty) -> None:
         starts = penalty.blocks.starts // self.outputs
-        size, widths = int(starts[-1]), starts[1:] - starts[:-1]
-        curvature = self.gram.diagonal()[:size]
-        if size > len(widths):  # Gershgorin's bound
-            first, width, places = starts[:-1].repeat(widths), widths.repeat(widths), np.arange(widths.max())[:, None]
-            entries = np.abs(self.gram[np.arange(size), first + places % width]) * (places < width)
-            curvature = np.maximum.reduceat(entries.sum(axis=0), starts[:-1])
-        self.arrays = gram_sweeps.Gram(matrix, self.outputs, starts, np.maximum(curvature, 1e-300, dtype=np.float64))
-        self.penalty, self.scratch = penalty, gram_sweeps.scratch_for(penalty.size, self.outputs, int(widths.max()))
+        widths = starts[1:] - starts[:-1]
+        curvature = np.maximum(_block_curvatures(self.gram, starts, widths), TINY, dtype=np.float64)
+        self.penalty = penalty
+        self.blocked = gram_sweeps.BlockedGram(single_gram, self.outputs, starts, curvature)
+        self.scratch = gram_sweeps.scratch_for(penalty.size, self.outputs, int(widths.max()))
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
+        """Add coordinates, given their rows of the Gram matrix and the penalty on all."""
         self.gram = _grown(self.gram, rows)
-        self._adopt(_grown(self.arrays.matrix, rows), penalty)
+        self._adopt(_grown(self.blocked.matrix, rows), penalty)
 
     def solve(self, batch: Batch) -> np.ndarray:
+        """The minimisers, or the points reached if it `gave_up`."""
         size = self.penalty.size
-        most = min(self.patience * (30 + size // 8), 20 + _MOST_PRODUCTS * self.outputs // size**2)
+        worthwhile = self.patience * (_BASE_SWEEPS + size // _COORDINATES_PER_SWEEP)
+        most_sweeps = min(worthwhile, _LEAST_SWEEPS + _MOST_PRODUCTS * self.outputs // size**2)
         out = np.empty((len(batch.lambdas), size))
         for pack in lanes.packs(len(out), lanes.WIDE):
-            own = batch if len(out) <= lanes.WIDE else batch.take(pack)
-            count = gram_sweeps.minimize(self.arrays, self.penalty.flat, *own[:4], most, self.scratch, out[pack])
-            self.gave_up |= count == most
+            part = batch if len(out) <= lanes.WIDE else batch.take(pack)
+            sweeps = gram_sweeps.minimize(
+                self.blocked,
+                self.penalty.flat,
+                part.lambdas,
+                part.tolerances,
+                part.centers,
+                part.gradients,
+                most_sweeps,
+                self.scratch,
+                out[pack],
+            )
+            if sweeps == most_sweeps:
+                self.gave_up = True
         return out
 
 
@@ -87,21 +128,33 @@ class NewtonModel:
         """`outputs` responses share this Gram matrix."""
         columns = penalty.size // outputs
         self.gram = gram if outputs == 1 else np.kron(gram[:columns, :columns], np.eye(outputs))
-        self.penalty, self.outputs, self.factor = penalty, outputs, empty_factor(len(self.gram), penalty.owners)
+        self.penalty = penalty
+        self.outputs = outputs
+        self.factor = free_set.empty_factor(len(self.gram), penalty.owners)
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
-        old, factor, used = self.penalty.size, self.factor, self.factor.tally[0]
+        """Add coordinates, given their rows of the Gram matrix and the penalty on all."""
         self.gram = _grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
         self.penalty = penalty
-        if len(self.gram) > len(factor.order):
-            self.factor = new = empty_factor(len(self.gram), penalty.owners)
-            new.upper[:used, :used], new.order[:used] = factor.upper[:used, :used], factor.order[:used]
-            new.tally[:], new.curvature[:, :old] = factor.tally, factor.curvature[:, :old]
-        self.factor = self.factor._replace(owner=penalty.owners)
+        self.factor = free_set.enlarged(self.factor, len(self.gram), penalty.owners)
 
     def solve(self, batch: Batch) -> np.ndarray:
-        out, space = np.empty((len(batch.lambdas), self.penalty.size)), descent.space_for(self.penalty.size)
-        descent.minimize(self.gram, self.factor, self.penalty.flat, *batch, space, out)
+        """The minimisers, one row for each λ."""
+        size = self.penalty.size
+        out = np.empty((len(batch.lambdas), size))
+        descent.minimize(
+            self.gram,
+            self.factor,
+            self.penalty.flat,
+            batch.lambdas,
+            batch.tolerances,
+            batch.centers,
+            batch.gradients,
+            batch.warm_starts,
+            descent.work_for(size),
+            newton.scratch_for(size),
+            out,
+        )
         return out
 
 
@@ -109,30 +162,39 @@ class SpectralModel:
     """Ridge without bounds: one eigendecomposition serves every λ, and every least-squares response."""
 
     def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
+        self.gram = gram
         self.outputs = penalty.size // len(gram)
         ridge = penalty.flat.l2[:: self.outputs]
-        self.gram, self.free, self.shrunk = gram, ridge == 0, ridge > 0
-        self.free_inverse = np.linalg.pinv(gram[self.free][:, self.free], rtol=1e-13, hermitian=True)
+        self.free = ridge == 0
+        self.shrunk = ridge > 0
+        # Profile the unpenalised columns out, and scale the rest so that their penalty is λ times the identity.
+        self.free_inverse = np.linalg.pinv(gram[self.free][:, self.free], rtol=_RANK_TOLERANCE, hermitian=True)
         between = gram[self.free][:, self.shrunk]
-        self.absorbed = self.free_inverse @ between
-        unit = ridge[self.shrunk] ** -0.5
+        self.absorbed = self.free_inverse @ between  # the regression of the shrunk columns on the free ones
         profiled = gram[self.shrunk][:, self.shrunk] - between.T @ self.absorbed
+        unit = ridge[self.shrunk] ** -0.5
         values, vectors = np.linalg.eigh(profiled * unit * unit[:, None])
-        self.values, self.vectors = np.maximum(values, 0), vectors * unit[:, None]
+        self.values = np.maximum(values, 0)
+        self.vectors = vectors * unit[:, None]
+
+    def _by_response(self, points: np.ndarray) -> np.ndarray:
+        """One row for each point and response."""
+        size = len(self.gram)
+        return points.reshape(-1, size, self.outputs).swapaxes(1, 2).reshape(-1, size)
 
     def solve(self, batch: Batch) -> np.ndarray:
-        count, size = len(batch.lambdas), len(self.gram)
-        centers, slopes = (x.reshape(-1, size, self.outputs).swapaxes(1, 2).reshape(-1, size) for x in batch[2:4])
-        linear = centers @ self.gram - slopes
-        free = linear[:, self.free]
-        rotated = (linear[:, self.shrunk] - free @ self.absorbed) @ self.vectors
-        rotated = rotated.reshape(len(linear) // self.outputs, self.outputs, -1)
-        shrunk = (rotated / (self.values + batch.lambdas[:, None, None])).reshape(
-            count * self.outputs, -1
-        ) @ self.vectors.T
-        out = np.empty((count, size, self.outputs))
-        by_output = out.swapaxes(1, 2)
-        by_output[..., self.shrunk] = shrunk.reshape(count, self.outputs, -1)
-        by_output[..., self.free] = (free @ self.free_inverse).reshape(len(rotated), self.outputs, -1)
-        by_output[..., self.free] -= (shrunk @ self.absorbed.T).reshape(count, self.outputs, -1)
+        """Solve (H + λ ridge) θ = H center − gradient for each λ."""
+        count = len(batch.lambdas)
+        points = len(batch.centers)
+        right_side = self._by_response(batch.centers) @ self.gram - self._by_response(batch.gradients)
+        free_side = right_side[:, self.free]
+        rotated = (right_side[:, self.shrunk] - free_side @ self.absorbed) @ self.vectors
+        scaled = rotated.reshape(points, self.outputs, -1) / (self.values + batch.lambdas[:, None, None])
+        shrunk = scaled.reshape(count * self.outputs, -1) @ self.vectors.T
+
+        out = np.empty((count, len(self.gram), self.outputs))
+        by_response = out.swapaxes(1, 2)
+        by_response[..., self.shrunk] = shrunk.reshape(count, self.outputs, -1)
+        by_response[..., self.free] = (free_side @ self.free_inverse).reshape(points, self.outputs, -1)
+        by_response[..., self.free] -= (shrunk @ self.absorbed.T).reshape(count, self.outputs, -1)
         return out.reshape(count, -1)

@@ -4,12 +4,20 @@ import numpy as np
 
 from shrinkpath import parallel
 from shrinkpath.kernels import lanes, momentum, row_sweeps
+from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
 
 # A call may always sweep this often. It reads at most this many entries in more sweeps, so that Ctrl-C is heard.
-_LEAST_SWEEPS, _MOST_ENTRIES = 100, 300_000_000
+_LEAST_SWEEPS = 100
+_MOST_ENTRIES = 300_000_000
+# Factoring a Gram matrix of p columns takes as long as sweeping p³ / _FACTORING_SPEED entries.
+_FACTORING_SPEED = 50
+# With more coordinates than this for each row, a fixed order of sweeping crawls.
+_CROWDED = 2
+# Columns are sorted by length up to this one, which fits a byte and so allows a radix sort.
+_LONG_COLUMN = 255
 
 
 class RowSweepModel:
@@ -19,33 +27,48 @@ class RowSweepModel:
     """
 
     def __init__(self, view: RowView, penalty: Penalty, intercept: bool) -> None:
-        self.view, problem = view, view.problem
-        self.outputs, self.n = problem.outputs, problem.n
-        constant = (view.coordinates >= problem.size - self.outputs) & intercept
-        self.intercepts, blocks = constant.nonzero()[0], (~constant[penalty.blocks.starts[:-1]]).nonzero()[0]
+        problem = view.problem
+        self.view = view
+        self.outputs = problem.outputs
+        self.n = problem.n
+        self.gave_up = False
+
+        # The kernel profiles the intercepts out, so only the other blocks are swept.
+        is_intercept = (view.coordinates >= problem.size - self.outputs) & intercept
+        self.intercepts = is_intercept.nonzero()[0]
         self.intercept_output = view.coordinates[self.intercepts] % self.outputs
+        blocks = (~is_intercept[penalty.blocks.starts[:-1]]).nonzero()[0]
+
+        # Short columns of equal length come together, so that the processor foresees where each loop ends.
         column_of = np.arange(penalty.size) if self.outputs == 1 else view.column_of
         stored, center, scale = view.design.as_sparse()
-        # Short columns of equal length come together, so that the processor foresees where each loop ends.
         lengths = stored.counts[column_of[penalty.blocks.starts[blocks]]]
-        blocks = blocks[np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")]
-        moving, self.penalty = penalty.coordinates(blocks), penalty.restrict(blocks)
-        columns, output = column_of[moving], view.coordinates[moving] % self.outputs
-        self.columns = row_sweeps.Columns(
-            *stored.columns(columns).packed(scale[columns], output * self.n),
-            (center * scale)[columns],
-            output,
-            moving,
-            -(-self.penalty.sizes // self.outputs),
-            intercept or not problem.family.has_intercept,
+        blocks = blocks[np.argsort(np.minimum(lengths, _LONG_COLUMN).astype(np.uint8), kind="stable")]
+
+        self.penalty = penalty.restrict(blocks)
+        swept = penalty.coordinates(blocks)
+        columns = column_of[swept]
+        output = view.coordinates[swept] % self.outputs
+        data, rows, pointers = stored.columns(columns).packed(scale[columns], output * self.n)
+        self.columns = row_sweeps.PackedColumns(
+            data,
+            rows,
+            pointers,
+            center=(center * scale)[columns],
+            output=output,
+            place=swept,
+            width=(self.penalty.sizes + self.outputs - 1) // self.outputs,
+            centred=intercept or not problem.family.has_intercept,
         )
+
         # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
-        cost = len(self.columns.data) + self.n
-        self.most = max(_LEAST_SWEEPS, min(len(columns) ** 3 // 50, _MOST_ENTRIES) // cost)
+        most_entries = min(len(columns) ** 3 // _FACTORING_SPEED, _MOST_ENTRIES)
+        self.most_sweeps = max(_LEAST_SWEEPS, most_entries // (len(data) + self.n))
         # A fixed order reads memory best and suits momentum, but crawls on correlated or very many columns.
-        self.shuffled, self.gave_up = len(moving) > 2 * self.n * self.outputs or problem.correlated, False
+        self.shuffled = len(swept) > _CROWDED * self.n * self.outputs or problem.correlated
 
     def solve(self, batch: Batch) -> np.ndarray:
+        """The minimisers, or the points reached if the sweeps ran out."""
         out = np.empty((len(batch.lambdas), batch.centers.shape[1]))
         out[:] = batch.centers
         parallel.map_over(lambda pack: self._solve_pack(batch.take(pack), out[pack]), lanes.packs(len(out)))
@@ -55,43 +78,61 @@ class RowSweepModel:
         """The weights in lanes, and their sum for each output."""
         if not self.view.problem.quadratic:
             weights = self.view.row_curvature(self.view.predictor(centers))
-            return _in_lanes(weights.reshape(len(centers), -1), np.float32), _in_lanes(weights.sum(axis=2) + 1e-300)
+            return _in_lanes(weights.reshape(len(centers), -1), np.float32), _in_lanes(weights.sum(axis=2) + TINY)
         weights = self.view.problem.likelihood.weights
         rows = weights[:1] if weights.min() == weights.max() else np.tile(weights, self.outputs)
         return _in_lanes(rows[None], np.float32), _in_lanes(np.full((1, self.outputs), weights.sum()))
 
-    def _solve_pack(self, batch: Batch, out: np.ndarray) -> None:
-        penalty, outputs, size = self.penalty, self.outputs, self.penalty.size
-        level, schedule = np.zeros((len(batch.slopes), outputs)), np.zeros((len(out), momentum.ROWS))
-        level[:, self.intercept_output] = batch.slopes[:, self.intercepts]
-        schedule[:, momentum.LAMBDA], schedule[:, momentum.TOLERANCE] = batch.lambdas, batch.tolerances
-        by_column = lanes.zeros(size, np.float32), lanes.zeros(penalty.count, np.float32), lanes.zeros(size)
-        model = row_sweeps.Quadratic(*self._row_weights(batch.centers), _in_lanes(level), *by_column)
-        now, before = (
-            row_sweeps.Iterate(lanes.zeros(size), lanes.zeros(outputs * self.n, np.float32), lanes.zeros(outputs))
-            for _ in range(2)
+    def _quadratic(self, batch: Batch) -> row_sweeps.RowQuadratic:
+        """The model about the batch's centres, with room for what the kernel works out."""
+        weights, weight_sums = self._row_weights(batch.centers)
+        intercept_gradients = np.zeros((len(batch.gradients), self.outputs))
+        intercept_gradients[:, self.intercept_output] = batch.gradients[:, self.intercepts]
+        return row_sweeps.RowQuadratic(
+            weights,
+            weight_sums,
+            intercept=_in_lanes(intercept_gradients),
+            mean=lanes.zeros(self.penalty.size, np.float32),
+            curvature=lanes.zeros(self.penalty.count, np.float32),
+            gradient=lanes.zeros(self.penalty.size),
         )
-        scratch = np.arange(penalty.count), lanes.zeros(penalty.sizes.max(initial=1))
-        count = row_sweeps.minimize(
+
+    def _zero_iterate(self) -> row_sweeps.RowIterate:
+        return row_sweeps.RowIterate(
+            theta=lanes.zeros(self.penalty.size),
+            fitted=lanes.zeros(self.outputs * self.n, np.float32),
+            sums=lanes.zeros(self.outputs),
+        )
+
+    def _solve_pack(self, batch: Batch, out: np.ndarray) -> None:
+        """Move the centres in `out` to the minimisers, for as many λ as fit the lanes."""
+        model = self._quadratic(batch)
+        schedule = np.zeros((len(out), momentum.ROWS))
+        schedule[:, momentum.LAMBDA] = batch.lambdas
+        schedule[:, momentum.TOLERANCE] = batch.tolerances
+        sweeps = row_sweeps.minimize(
             self.columns,
             model,
-            penalty.flat,
+            self.penalty.flat,
             _in_lanes(schedule),
-            batch.slopes,
+            batch.gradients,
             self.shuffled,
-            self.most,
-            now,
-            before,
-            *scratch,
-            out,
+            self.most_sweeps,
+            now=self._zero_iterate(),
+            before=self._zero_iterate(),
+            order=np.arange(self.penalty.count),
+            proposal=lanes.zeros(self.penalty.sizes.max(initial=1)),
+            out=out,
         )
-        if count == self.most:
-            self.gave_up, self.shuffled = self.shuffled, True
-        out[:, self.intercepts] += model.level[self.intercept_output, : len(out)].T
+        if sweeps == self.most_sweeps:  # try a random order before giving up
+            self.gave_up = self.shuffled
+            self.shuffled = True
+        out[:, self.intercepts] += model.intercept[self.intercept_output, : len(out)].T
 
 
 def _in_lanes(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """One row of values in each lane. The last row fills those left over."""
     out = lanes.zeros(values.shape[1], dtype)
-    out[:, : len(values)], out[:, len(values) :] = values.T, values[-1, :, None]
+    out[:, : len(values)] = values.T
+    out[:, len(values) :] = values[-1, :, None]
     return out

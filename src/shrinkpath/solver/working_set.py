@@ -14,7 +14,7 @@ from shrinkpath.penalties import Penalty
 from shrinkpath.solver import concave
 from shrinkpath.solver.points import Point, Segment
 from shrinkpath.solver.problems import Problem, RowView, View
-from shrinkpath.solver.quadratic import Batch, GramSweepModel, Model, NewtonModel, SpectralModel
+from shrinkpath.solver.quadratic import Batch, GramSweepModel, NewtonModel, QuadraticModel, SpectralModel
 from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.row_sweeps import RowSweepModel
 
@@ -55,7 +55,7 @@ class WorkingSet:
         self.blocks = self.coordinates = np.empty(0, np.int64)
         self.member = np.zeros(penalty.count, bool)
         self.whole = False  # it holds every block, in order
-        self.model: Model | None = None
+        self.model: QuadraticModel | None = None
         self.hessian: np.ndarray | None = None  # the last that a model was built on, unless it has grown since
         self.extra_steps = 0  # spent on the present Hessian beyond what a fresh one would need
 
