@@ -166,7 +166,8 @@ def test_a_damaged_cache_is_rebuilt_and_only_a_real_compile_is_announced(tmp_pat
 
 
 def test_precompile_reaches_a_module_that_nothing_imports(tmp_path):
-    shutil.copy(Path(dense.__file__).with_name("compile.py"), tmp_path)
+    for name in ("compile.py", "borrowed.py"):
+        shutil.copy(Path(dense.__file__).with_name(name), tmp_path)
     (tmp_path / "later.py").write_text(
         "from shrinkpath.kernels.compile import kernel\n@kernel\ndef twice(x: float) -> float:\n    return 2 * x\n"
     )
