@@ -59,7 +59,7 @@ _loading = threading.Lock()
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Let kernels call a function, by position. LLVM optimises it alone, and again with each function above it."""
     # `register_jitable` would compile it again for each kind of caller, and for arrays that a kernel allocates.
-    options = _OPTIONS | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
 
     @extending.type_callable(function)

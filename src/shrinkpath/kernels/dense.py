@@ -90,6 +90,7 @@ def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out
 
 @kernel
 def extract(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out: Matrix) -> None:
+    """Copy the window, rows scaled, in base's layout."""
     _fill(base, window, first_row, row_scale, out)
 
 
@@ -116,7 +117,8 @@ def gram(
     base: InMatrix, window: Window, first_row: int, row_scale: Vector, beside: InMatrix, tile: Matrix, out: Matrix
 ) -> None:
     """Add to zeros the Gram matrix of the window and the vectors beside it, centring a tile of rows at a time."""
-    side, size = TRANSPOSED if window.by_column else PLAIN, out.shape[0]
+    side = TRANSPOSED if window.by_column else PLAIN
+    size = len(out)
     for first in range(0, row_scale.size, TILE_ROWS):
         part = row_scale[first : first + TILE_ROWS]
         _fill(base, window, first_row + first, part, tile)
@@ -135,7 +137,10 @@ def single_gram(
     tile: SingleMatrix,
     out: SingleMatrix,
 ) -> None:
-    side, size, one = TRANSPOSED if window.by_column else PLAIN, out.shape[0], np.float32(1)
+    """As `gram`, in float32."""
+    side = TRANSPOSED if window.by_column else PLAIN
+    size = len(out)
+    one = np.float32(1)
     for first in range(0, row_scale.size, TILE_ROWS):
         part = row_scale[first : first + TILE_ROWS]
         _fill(base, window, first_row + first, part, tile)

@@ -9,12 +9,15 @@ from shrinkpath.kernels.compile import Ints, InVector, Matrix, Vector, kernel
 from shrinkpath.kernels.vectors import add_multiple, copy, subtract_product
 
 NO_COLUMN = -1
+# A column is spanned by the active ones if they leave less than this share of its sum of squares.
 _DEPENDENT = 1e-11
 
 
 class State(NamedTuple):
+    """A point of the path, with the factor of its active set."""
+
     theta: Vector
-    pull: Vector  # the negative gradient
+    negative_gradient: Vector
     sign: Vector  # ±1 if active, 0 if not, NaN if spanned by the active columns
     upper: Matrix  # the Cholesky factor of the active Gram matrix
     order: Ints
@@ -32,12 +35,13 @@ def follow(
     out: Matrix,
 ) -> int:
     """Go down from λ, writing each knot, the column that enters or leaves there, and θ. Returns their number."""
-    theta, pull, sign, upper, order = state
+    theta, negative_gradient, sign, upper, order = state
     work = np.empty((4, theta.size))
     direction, move, drift, scratch = work[0], work[1], work[2], work[3]
     size = count = 0
     for j in range(sign.size):
-        size += abs(sign[j]) == 1.0
+        if abs(sign[j]) == 1.0:
+            size += 1
     while count < knots.size and lam > 0.0:
         for i in range(size):
             direction[i] = sign[order[i]] * l1[order[i]]
@@ -48,25 +52,31 @@ def follow(
             move[order[i]] = direction[i]
         subtract_product(gram, move, drift)
 
-        fall, column, place = lam * (1 - 1e-9), NO_COLUMN, -1
-        for j in range(theta.size):  # how far λ must fall for each pull to reach its threshold, from either side
+        fall = lam * (1 - 1e-9)  # an event any nearer to λ = 0 is only rounding
+        column = NO_COLUMN
+        place = -1  # in the factor, of a column that leaves
+        for j in range(theta.size):  # how far λ must fall for each gradient to reach its threshold, on either side
             rising, sinking = l1[j] + drift[j], l1[j] - drift[j]
-            up = max(lam * l1[j] - pull[j], 0.0) / rising if rising > _DEPENDENT * l1[j] else np.inf
-            down = max(lam * l1[j] + pull[j], 0.0) / sinking if sinking > _DEPENDENT * l1[j] else np.inf
+            up = max(lam * l1[j] - negative_gradient[j], 0.0) / rising if rising > _DEPENDENT * l1[j] else np.inf
+            down = max(lam * l1[j] + negative_gradient[j], 0.0) / sinking if sinking > _DEPENDENT * l1[j] else np.inf
             scratch[j] = min(up, down) if sign[j] == 0.0 else np.inf
-        for j in range(theta.size if size < len(upper) else 0):
-            if scratch[j] < fall:
-                fall, column = scratch[j], j
+        if size < len(upper):
+            for j in range(theta.size):
+                if scratch[j] < fall:
+                    fall = scratch[j]
+                    column = j
         for i in range(size):
             j = order[i]
             if sign[j] * move[j] < 0.0 and -theta[j] / move[j] < fall:
-                fall, column, place = max(-theta[j] / move[j], 0.0), j, i
+                fall = max(-theta[j] / move[j], 0.0)
+                column = j
+                place = i
         if column == NO_COLUMN:
             fall = lam
         lam -= fall
         add_multiple(fall, move, theta)
-        add_multiple(fall, drift, pull)
-        add_multiple(-fall * ridge, move, pull)
+        add_multiple(fall, drift, negative_gradient)
+        add_multiple(-fall * ridge, move, negative_gradient)
 
         if place >= 0:
             cholesky.delete(upper, size, place, scratch)
@@ -86,7 +96,7 @@ def follow(
             if upper[size, size] ** 2 <= _DEPENDENT * gram[column, column]:
                 sign[column] = np.nan
                 continue
-            sign[column] = 1.0 if pull[column] > 0.0 else -1.0
+            sign[column] = 1.0 if negative_gradient[column] > 0.0 else -1.0
             size += 1
         knots[count], columns[count] = lam, column
         copy(theta, out[count])
