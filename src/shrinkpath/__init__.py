@@ -12,6 +12,7 @@ from shrinkpath.models.model import Model
 from shrinkpath.models.square_root import SqrtLasso
 from shrinkpath.models.subsets import BestSubset, Stepwise
 from shrinkpath.models.trend_filter import TrendFilter
+from shrinkpath.precompilation import precompile
 from shrinkpath.report.summary import Summary
 from shrinkpath.results.assessment import Assessment
 from shrinkpath.results.comparison import Comparison, compare
@@ -53,4 +54,5 @@ __all__ = [
     "compare",
     "families",
     "load",
+    "precompile",
 ]
