@@ -21,6 +21,7 @@ class NegativeBinomial(Family):
 
     fixed_dispersion = True
     unbounded_cause = "some group of rows has only zero counts"
+    theta_estimated = False  # at a fit
 
     def __init__(self, theta: float | None = None) -> None:
         if theta is not None and not 0 < theta < np.inf:
@@ -54,9 +55,13 @@ class NegativeBinomial(Family):
         return kind(self, outcome.y, outcome.weights / total_weight)
 
     def fitted(self, outcome: Outcome, eta: np.ndarray) -> Family:
-        return NegativeBinomial(_Profile.of(self, outcome).best_theta(np.exp(eta[None])).item())
+        family = NegativeBinomial(_Profile.of(self, outcome).best_theta(np.exp(eta[None])).item())
+        family.theta_estimated = True
+        return family
 
     def held_out_deviance(self, outcome: Outcome, eta: np.ndarray, held: np.ndarray | slice) -> np.ndarray:
+        if self.theta_estimated:  # each theta has a saturated model of its own, from which fits could not be compared
+            return 2 * _Profile.of(self, outcome.rows(held)).loss(eta[..., held], np.full((1, 1, 1), self.theta))
         if self.by_rows:
             return super().held_out_deviance(outcome, eta, held)
         training = np.delete(np.arange(outcome.n), held)

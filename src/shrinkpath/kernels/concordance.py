@@ -20,9 +20,9 @@ def _weight_below(tree: Vector, leaf: int) -> float:
 
 @kernel
 def ordered_pairs(
-    scores: InVector, order: InInts, weights: InVector, rows: InInts, actions: InInts
-) -> tuple[float, float]:
-    """The weight of the pairs in which the row that fails has the higher score, ties counting half, and of all pairs.
+    scores: InVector, order: InInts, weights: InVector, rows: InInts, actions: InInts, below: Vector, compared: Vector
+) -> None:
+    """At each step that compares: the set's weight `below` the row's score, ties counting half, and all its weight.
 
     `order` sorts the scores. The comparison set is a binary tree with a leaf for each row, in that order. A node is
     always added up afresh from its children, so a heavy row that has left leaves no rounding error behind.
@@ -45,15 +45,13 @@ def ordered_pairs(
                 tie_end[order[place]] = first_leaf + end
             start = end
 
-    agreeing = 0.0
-    pairs = 0.0
     for step in range(rows.size):
         row = rows[step]
         if actions[step] == COMPARE:
             lower = _weight_below(tree, tie_start[row])
             not_higher = lower if tie_end[row] == tie_start[row] + 1 else _weight_below(tree, tie_end[row])
-            agreeing += weights[row] * (lower + not_higher) / 2
-            pairs += weights[row] * tree[1]
+            below[step] = (lower + not_higher) / 2
+            compared[step] = tree[1]
         else:
             node = leaves[row]
             total = weights[row] if actions[step] == JOIN else 0.0
@@ -61,4 +59,3 @@ def ordered_pairs(
                 tree[np.uint64(node)] = total
                 total += tree[np.uint64(node ^ 1)]
                 node >>= 1
-    return agreeing, pairs

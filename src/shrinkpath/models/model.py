@@ -1,32 +1,40 @@
 """A model that has a path: solving it, cross-validating it, and fitting one point."""
 
+import copy
 import itertools
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
-from shrinkpath.data import options
+from shrinkpath.data import dataset, options
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.samples import require_rows
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import Method
 from shrinkpath.fitting.objective import Specification
 from shrinkpath.fitting.paths import GridRequest, solve_path
+from shrinkpath.formula.frames import quoted
 from shrinkpath.inference.metrics import Metric, as_metric
+from shrinkpath.models import plugin
 from shrinkpath.models.regression import Regression, model_class
 from shrinkpath.progress import progress_bar
 from shrinkpath.resampling.curves import CrossValidator
 from shrinkpath.resampling.folds import Folds, make_folds
 from shrinkpath.resampling.leave_one_out import LeaveOneOut, has_shortcut
-from shrinkpath.resampling.splits import SplitRequest, make_splits
+from shrinkpath.resampling.splits import SplitRequest, cluster_codes, make_splits
 from shrinkpath.resampling.stability import stability_selection
+from shrinkpath.resampling.validation import OuterFolds, Resamples, Tuned
+from shrinkpath.results.assessment import Assessment
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.path import Path
 from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
 from shrinkpath.results.stability import Stability
+from shrinkpath.results.validation import BootstrapValidation, NestedValidation
 
 _DEFAULT_POINTS = 100
 
@@ -209,12 +217,98 @@ class Model(Regression):
         return CrossValidation(self._data, [folds.curve(fitter, grid, metric)], metric, folds, grid)
 
     def fit(self, at: float | str = "min") -> Fit:
-        """The Fit at a λ or by a rule. "min" and "1se" cross-validate first; other rules are `Path.at`'s."""
+        """The Fit at a λ or by a rule. "min" and "1se" cross-validate first; other rules are `Path.at`'s.
+
+        For a Gaussian lasso, "plugin" sets λ and each column's factor from the size of the noise, without resampling.
+        """
         refuse_glmnet_spelling(at)
+        if isinstance(at, str) and at == "plugin":
+            return plugin.fit(self._data, self._fitted_by)
         if isinstance(at, str):
             return (self.cv() if at in ("min", "1se") else self.path()).at(at)
         position = options.number("at", at, 0, np.inf)
         return self._path(GridRequest(np.array([position]), 1, open_ended=False)).at(position)
+
+    def validate(
+        self,
+        folds: Any = 10,
+        repeats: int = 1,
+        at: float | str = "min",
+        seed: Any = 0,
+        cluster: Any = None,
+        *,
+        bootstrap: int | None = None,
+        times: Any = None,
+        tuning: Mapping[str, Any] | None = None,
+    ) -> Assessment:
+        """Score the whole procedure, the choice of λ included, by nested cross-validation.
+
+        Args:
+            folds, repeats, seed, cluster: the outer folds, as in `cv`. Clusters stay whole in the inner folds too.
+            at: how each training set gets its fit, as in `fit`.
+            bootstrap: use this many bootstrap samples instead, to correct the training scores for optimism.
+            times: for a Cox model's Brier score and calibration.
+            tuning: keywords for the inner `cv`, such as `{"metric": "auc", "l1_ratio": [0.5, 1]}`.
+        """
+        model, splits = self._with_columns_read(SplitRequest(folds, seed, repeats, cluster))
+        data, rows = model._data, require_rows(model._data.sample, "validate()")
+        inner = {"seed": seed, "cluster": splits.cluster, **(tuning or {})}
+        if not isinstance(inner.get("folds", 0), numbers.Integral):
+            raise DataError("The inner folds in tuning must be a count, since each training set has other rows.")
+        if bootstrap is not None and splits.cluster is None and self.frequency is None:
+            inner["cluster"] = np.arange(data.given_rows)  # or a row's copies would predict each other
+        cross_validates = bool(tuning) or (isinstance(at, str) and at in ("min", "1se"))
+
+        def procedure(training: Dataset) -> Tuned:
+            own = model._trained_on(training)
+            fit = own.cv(**inner).at(at) if cross_validates else own.fit(at)
+            return Tuned(fit._point, fit.family)
+
+        with data.working():
+            if bootstrap is not None:
+                clusters = None if splits.cluster is None else cluster_codes(data, splits.cluster)
+                return BootstrapValidation(Resamples(data, bootstrap, seed, clusters), procedure, times)
+            if isinstance(splits.folds, str):  # "loo"
+                splits = splits.leaving_one_out(data)
+            return NestedValidation(OuterFolds(data, rows, make_splits(data, rows, splits)), procedure, times)
+
+    def _trained_on(self, training: Dataset) -> Self:
+        """The same model, with other weights on its rows."""
+        model = copy.copy(self)
+        model._data = training
+        model._fitted_by = replace(self._fitted_by, spec=self._fitted_by.spec.for_training_set())
+        return model
+
+    def treatment_effect(
+        self, term: Any, cluster: Any = None, instruments: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """One term's coefficient with a valid interval, where the Gaussian lasso chooses among the other terms.
+
+        The method is double selection, and the errors allow for unequal variances. The frame has a row for each
+        column of the term, and `controls` counts those that were selected.
+
+        Args:
+            term: the name of a term or column of the model.
+            cluster: a column name (which `.` then leaves out) or one label a row, for clustered errors.
+            instruments: for a treatment that is itself related to the noise. These are names of the model's terms,
+                which are then not controls, or of other columns of its frame.
+            level: of the interval.
+        """
+        level = options.number("level", level, 0, 1, open_ends=True)
+        model, request = self._with_columns_read(SplitRequest(cluster=cluster))
+        names = None if instruments is None else pd.Series(instruments, dtype=object).tolist()
+        if extra := plugin.outside_the_model(model._data, names or []):
+            model = model._with_columns(extra, [cluster] if isinstance(cluster, str) else [])
+        return plugin.treatment_effect(model._data, model._fitted_by, term, request.cluster, names, level)
+
+    def _with_columns(self, names: list[str], reserved: list[str]) -> Self:
+        """The model with these columns of its frame as further terms."""
+        encoder = self._data.schema.encoder
+        assert encoder is not None
+        formula = " + ".join([encoder.formula, *map(quoted, names)])
+        model = copy.copy(self)
+        model._load(dataset.from_formula(formula, self._data.table, self._data_options(), self._context, reserved))
+        return model
 
     def stability(
         self,

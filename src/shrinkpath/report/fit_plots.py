@@ -10,7 +10,7 @@ from shrinkpath.report.canvas import GUIDE, axes, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_DOTS, _MOST_IN_LEGEND = 20_000, 10
+_MOST_IN_LEGEND = 10
 
 
 def bars(ax: "Axes | None", values: pd.Series, x_label: str) -> "Axes":
@@ -23,26 +23,6 @@ def bars(ax: "Axes | None", values: pd.Series, x_label: str) -> "Axes":
     ax.axvline(0, **GUIDE)
     if not len(values):
         ax.text(0.5, 0.5, "No column is selected", ha="center", transform=ax.transAxes, backgroundcolor="w")
-    return ax
-
-
-def residuals(ax: "Axes | None", x: pd.Series, y: pd.Series) -> "Axes":
-    ax, step = axes(ax), len(x) // _MOST_DOTS + 1
-    ax.axhline(0, **GUIDE)
-    ax.scatter(x.iloc[::step], y.iloc[::step], s=12, alpha=0.6 if len(x) < 2000 else 0.2, linewidths=0)
-    ax.set(xlabel=x.name, ylabel=y.name if step == 1 else f"{y.name} (one row in {step:,})")
-    return ax
-
-
-def roc(ax: "Axes | None", curves: pd.DataFrame) -> "Axes":
-    ax, lines, names = axes(ax), [], []
-    ax.plot([0, 1], [0, 1], linestyle=":", **GUIDE)
-    for label, curve in curves.groupby("class", sort=False):
-        x, y = curve["false_positive_rate"], curve["true_positive_rate"]
-        lines += ax.plot(x, y)
-        names.append(f"class {literal(label)}: AUC {np.trapezoid(y, x):.3f}")
-    ax.set(xlabel="1 − specificity", ylabel="sensitivity", aspect="equal")
-    ax.legend(lines[:_MOST_IN_LEGEND], names[:_MOST_IN_LEGEND], loc="lower right", fontsize=9)
     return ax
 
 

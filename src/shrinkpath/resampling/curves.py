@@ -143,7 +143,7 @@ class CrossValidator:
         folds, metric = self.folds, self.metrics[m]
         scores = np.array([fold.scores[g][m, :count] for fold in fits])
         if len(fits) > 1:
-            mean, se = mean_over_folds(folds, scores, metric)
+            mean, se = mean_over_folds(folds, scores, metric.name)
         else:
             mean, se = scores[0], _validation_error(folds.parts(), fits[0].blends[g][:count], metric.by_fold)
         if metric.from_squared_error is not None:
@@ -156,7 +156,7 @@ class CrossValidator:
         return mean, se
 
 
-def mean_over_folds(folds: Folds, scores: np.ndarray, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+def mean_over_folds(folds: Folds, scores: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean of scores by fold and point, and its standard error, each averaged over the repeats.
 
     Repeats reuse the same rows, so they steady the standard error but do not shrink it.
@@ -166,7 +166,7 @@ def mean_over_folds(folds: Folds, scores: np.ndarray, metric: Metric) -> tuple[n
         # A fold of one class has no AUC, and one without events no concordance.
         usable = (folds.repeats == repeat) & ~np.isnan(scores).all(axis=1)
         if usable.sum() < 2:
-            raise DataError(f"{metric.name} is undefined in nearly every fold. Use fewer folds or another metric.")
+            raise DataError(f"{name} is undefined in nearly every fold. Use fewer folds or another metric.")
         shares = folds.weights[usable] / folds.weights[usable].sum()
         means.append((shares[:, None] * scores[usable]).sum(axis=0))
         errors.append(np.sqrt(shares @ (scores[usable] - means[-1]) ** 2 / (usable.sum() - 1)))
@@ -178,4 +178,4 @@ def _validation_error(parts: Folds, points: Points, metric: Metric) -> np.ndarra
     scores = np.array([parts.score(part, points, metric) for part in range(len(parts.names))])
     if (~np.isnan(scores).all(axis=1)).sum() < 2:
         return np.full(len(points), np.nan)
-    return mean_over_folds(parts, scores, metric)[1]
+    return mean_over_folds(parts, scores, metric.name)[1]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,15 @@ _WORTH_THREADS = 20_000
 _COPY_SHARE, _MOST_COPIED = 0.65, 16_000_000
 # A single validation set is scored in this many parts, whose spread gives the standard error.
 _VALIDATION_PARTS = 10
+
+
+class Tested(NamedTuple):
+    """Test sets, one after another, in a form that two cross-validations can be compared by."""
+
+    folds: np.ndarray  # the number of each entry's fold
+    positions: np.ndarray  # its row in the user's data
+    weights: np.ndarray  # summing to 1
+    y: np.ndarray
 
 
 class Folds(ABC):
@@ -69,6 +78,10 @@ class Folds(ABC):
     def labels(self) -> Any:
         """The fold of each row of the user's data."""
         raise DataError("The folds of partitioned data stay on the workers. To know them, give folds as a column.")
+
+    def tested(self) -> "Tested":
+        """Which of the user's rows each fold holds out."""
+        raise DataError("Paired differences need the rows in memory. Compare the fits instead, as from cv.at().")
 
     def parts(self) -> "Folds":
         """The test set of a single fold, cut into several."""
@@ -200,6 +213,13 @@ class RowFolds(Folds):
     @property
     def fewest_rows(self) -> int:
         return min(split.held_out(self.sample.outcome)[1].count for split in self.splits)
+
+    def tested(self) -> Tested:
+        held = [split.held_out(self.sample.outcome) for split in self.splits]
+        rows = np.concatenate([rows for rows, _ in held])
+        weights = np.concatenate([test.weights for _, test in held])
+        folds = np.repeat(np.arange(len(held)), [test.n for _, test in held])
+        return Tested(folds, self.data.positions[rows], weights / weights.sum(), self.sample.outcome.y[:, rows])
 
     def parts(self) -> Folds:
         (split,) = self.splits

@@ -22,6 +22,8 @@ from shrinkpath.fitting.traces import spectrum
 from shrinkpath.inference.metrics import Metric, response_variance
 from shrinkpath.inferences import Inference
 from shrinkpath.resampling.curves import Curve
+from shrinkpath.resampling.folds import RowFolds
+from shrinkpath.resampling.splits import Split
 
 _MOST_VALUES = 100_000_000
 # A row with a leverage this near 1 is fitted exactly whatever its response.
@@ -89,8 +91,16 @@ class LeaveOneOut:
         """The share of each principal direction that ridge leaves in the residual."""
         return strengths / (self._values + strengths)
 
+    def losses(self, lambdas: np.ndarray, metric: Metric) -> np.ndarray:
+        """By λ and row."""
+        return np.abs(self._errors(lambdas)) ** (2 if metric.by_fold.is_squared_error else 1)
+
+    def as_folds(self) -> RowFolds:
+        splits = [Split(row, 0, np.array([row])) for row in self.names]
+        return RowFolds(self._data, self._rows, splits)
+
     def score(self, lambdas: np.ndarray, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
-        losses = np.abs(self._errors(lambdas)) ** (2 if metric.by_fold.is_squared_error else 1)
+        losses = self.losses(lambdas, metric)
         mean = losses @ self._weights
         se = np.sqrt((losses - mean[:, None]) ** 2 @ self._weights / (len(self._weights) - 1))
         if metric.from_squared_error is None:

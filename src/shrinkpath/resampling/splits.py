@@ -69,7 +69,11 @@ class SplitRequest:
     def leaving_one_out(self, data: Dataset) -> "SplitRequest":
         """A fold for each observation, or for each cluster."""
         rows = require_rows(data.sample, 'folds="loo"')
-        return replace(self, folds=rows.statistics.n if self.cluster is None else self.cluster)
+        if self.cluster is not None:
+            return replace(self, folds=self.cluster)
+        options.count('For folds="loo", the number of rows', rows.statistics.n, 2, MOST_FITS)
+        is_repeated = rows.outcome.frequency is not None or rows.design.n > data.schema.rows_used
+        return replace(self, folds=rows.statistics.n if is_repeated else np.arange(data.given_rows))
 
 
 def make_splits(data: Dataset, sample: RowSample, request: SplitRequest) -> list[Split]:

@@ -1,11 +1,15 @@
 """Several fits side by side."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from shrinkpath.data import options
 from shrinkpath.errors import DataError
 from shrinkpath.report.summary import Summary, as_text
+from shrinkpath.resampling.paired import FoldScores, paired_differences
+from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.summaries import capitalised
@@ -85,9 +89,44 @@ def _facts(fit: Fit) -> dict[str, object]:
     return facts | ({} if held is None else {f"cv_{held.metric}": held.mean, f"cv_{held.metric}_se": held.se})
 
 
-def compare(*fits: Fit, **named: Fit) -> Comparison:
-    """Fits side by side: `compare(a, b)`, or with names of your own, `compare(lasso=a, ridge=b)`."""
-    everything = {f"fit {number}": fit for number, fit in enumerate(fits, 1)} | named
-    if not everything or not all(isinstance(fit, Fit) for fit in everything.values()):
-        raise DataError("compare takes one or more Fits. Get one from a path or a cross-validation with at().")
-    return Comparison(everything)
+class PairedComparison(Comparison):
+    """Cross-validations on the same folds. What the folds have in common cancels from their differences."""
+
+    def __init__(self, results: dict[str, CrossValidation], at: str) -> None:
+        super().__init__({name: result.at(at) for name, result in results.items()})
+        self._differences = paired_differences({name: fold_scores(result, at) for name, result in results.items()})
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """As for fits, and each score's `difference` from the first model's, with its `difference_se`."""
+        return super().table.join(self._differences)
+
+    def summary(self, top: int = 30) -> Summary:
+        """The facts and differences, and the `top` largest terms that any fit selects."""
+        summary = super().summary(top)
+        note = (
+            "The difference is a model's cross-validated score less the first model's, on the same folds. "
+            "One within about two standard errors of zero may be chance."
+        )
+        return replace(summary, notes=(note, *summary.notes))
+
+
+def fold_scores(result: CrossValidation, at: str) -> FoldScores:
+    if at not in result._chosen:
+        raise DataError(f'at must be "min" or "1se", not {at!r}.')
+    curve, position = result._chosen[at]
+    with result._selector.data.working():
+        return FoldScores.of(result._folds, curve, position, result._metric)
+
+
+def compare(*models: Fit | CrossValidation, at: str = "min", **named: Fit | CrossValidation) -> Comparison:
+    """Fits side by side: `compare(a, b)`, or with names of your own, `compare(lasso=a, ridge=b)`.
+
+    Cross-validations on the same folds give their fits `at` "min" or "1se", with paired differences of the score.
+    """
+    everything = {f"fit {number}": model for number, model in enumerate(models, 1)} | named
+    results = {name: model for name, model in everything.items() if isinstance(model, CrossValidation)}
+    fits = {name: model for name, model in everything.items() if isinstance(model, Fit)}
+    if not everything or len(everything) not in (len(results), len(fits)):
+        raise DataError("compare takes one or more Fits, or cross-validations. Get a Fit from a path with at().")
+    return PairedComparison(results, at) if results else Comparison(fits)

@@ -190,6 +190,7 @@ class Fit(Immutable):
         new: Any = None,
         y: Any = None,
         *,
+        times: Any = None,
         weights: Any = None,
         frequency: Any = None,
         offset: Any = None,
@@ -203,7 +204,7 @@ class Fit(Immutable):
         schema = self._schema
         if new is None:
             rows, eta = self._training_predictor("Assessing or plotting without new data")
-            return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped)
+            return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped, times, True)
         if (y is None) == (schema.encoder is None):
             raise DataError("Give y for a model fitted to arrays. A formula reads its response from the frame.")
         read = schema.read(
@@ -219,7 +220,7 @@ class Fit(Immutable):
         )
         assert read.outcome is not None
         eta = self._point.predictor(read.design, read.offset)
-        return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n)
+        return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n, times)
 
     def debiased(self, terms: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Debiased-lasso estimates, confidence intervals and p-values, for Gaussian, binomial and Poisson.
