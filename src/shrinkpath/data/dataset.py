@@ -20,6 +20,7 @@ from shrinkpath.design import Design
 from shrinkpath.errors import DataError
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.formula.limits import check_memory
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,26 @@ class Dataset:
         frame = pd.DataFrame(table, self._index).infer_objects().rename_axis(columns=columns_name)
         result = frame[0].rename(name) if table.shape[1] == 1 else frame
         return result.to_numpy() if self._index is None else result
+
+    def design_matrix(self) -> pd.DataFrame:
+        """One row for each of the user's that the sample holds."""
+        design = require_rows(self.sample, "design_matrix()").design
+        positions, rows = np.unique(self.positions, return_index=True)  # a frequency may have repeated them
+        if len(rows) < design.n:
+            design = design.rows(rows)
+        is_sparse = design.is_sparse
+        dense_columns, sparse_columns = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
+        check_memory(8.0 * design.n * len(dense_columns), "design_matrix()")
+        with self.working():
+            frame = pd.DataFrame(design.select(dense_columns).dense().T, columns=dense_columns, copy=True)
+            if len(sparse_columns):
+                matrix = design.select(sparse_columns).to_scipy()
+                # DataFrame.sparse.from_spmatrix fills floats with NaN in some versions of pandas.
+                stored = {j: pd.arrays.SparseArray.from_spmatrix(matrix[:, [k]]) for k, j in enumerate(sparse_columns)}
+                frame = pd.concat([frame, pd.DataFrame(stored)], axis=1).sort_index(axis=1)
+        frame.index = pd.Index(positions) if self._index is None else self._index[positions]
+        frame.columns = pd.Index(self.schema.names, tupleize_cols=False)
+        return frame
 
     def responses_for_splitter(self) -> np.ndarray:
         """One class or number for each of the user's rows. Those without a response get the commonest."""

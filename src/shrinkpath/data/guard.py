@@ -1,11 +1,13 @@
 """Large data is read in place. These spot checks notice if it changes while a model depends on it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkpath.data.arrays import Matrix
+from shrinkpath.design.steps import Steps
 from shrinkpath.errors import DataError
 
 # Arrays up to this many values are copied.
@@ -48,15 +50,18 @@ class Watch:
             raise changed()
 
 
-def owned_or_watched(blocks: list[Matrix]) -> tuple[list[Matrix], list[Watch]]:
+def owned_or_watched(blocks: list[Any]) -> tuple[list[Any], list[Watch]]:
     """Copies of the small blocks, and the large ones as they are with a watch on each."""
-    kept, watches = [], []
+    kept: list[Any] = []
+    watches = []
     for block in blocks:
-        if block.size > _COPY_UP_TO:
+        if isinstance(block, Steps):  # it borrows nothing
+            kept.append(block)
+        elif block.size > _COPY_UP_TO:
+            kept.append(block)
             watches.append(Watch.of(block))
         else:
-            block = block.copy(order="K") if isinstance(block, np.ndarray) else block.copy()
-        kept.append(block)
+            kept.append(block.copy(order="K") if isinstance(block, np.ndarray) else block.copy())
     return kept, watches
 
 

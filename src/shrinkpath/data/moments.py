@@ -29,6 +29,7 @@ class Moments:
     mean: np.ndarray
     deviation: np.ndarray
     correlation: np.ndarray
+    steps: tuple[np.ndarray, ...] = ()  # the step columns of each fused term
 
     @classmethod
     def of(cls, sample: RowSample) -> "Moments":
@@ -38,7 +39,8 @@ class Moments:
         scale = _reciprocal(deviation)
         design = sample.design.standardized(np.arange(p), statistics.mean, scale[:p], ones=False)
         y = (sample.y - statistics.y_mean[:, None]) * scale[p:, None]
-        return cls(statistics.n, statistics.weight, mean, deviation, design.gram_beside(y, sample.weights))
+        correlation = design.gram_beside(y, sample.weights)
+        return cls(statistics.n, statistics.weight, mean, deviation, correlation, statistics.steps)
 
     @classmethod
     def of_rows(cls, sample: RowSample, rows: np.ndarray) -> "Moments":
@@ -66,7 +68,13 @@ class Moments:
         correlation = gaps.T @ gaps
         for part, ratio in zip(parts, deviations * scale, strict=True):
             add_scaled(part.correlation, ratio, correlation)
-        return cls(sum(part.n for part in parts), weights.sum(), parts[0].mean + shift, deviation, correlation)
+        n = sum(part.n for part in parts)
+        return cls(n, weights.sum(), parts[0].mean + shift, deviation, correlation, parts[0].steps)
+
+    def statistics(self, p: int) -> Statistics:
+        """Given the number of predictors."""
+        mean, deviation = self.mean, self.deviation
+        return Statistics(self.n, self.weight, mean[:p], deviation[:p], mean[p:], deviation[p:], steps=self.steps)
 
     def squared_error(self, points: Points) -> np.ndarray:
         """Each point's mean squared error, summed over responses."""
@@ -88,8 +96,7 @@ class MomentSample:
     ) -> None:
         self.moments, self.family, self.labels, self.in_memory = moments, family, labels, in_memory
         p = len(moments.mean) - (len(labels) if labels else 1)
-        mean, deviation = moments.mean, moments.deviation
-        self.statistics = Statistics(moments.n, moments.weight, mean[:p], deviation[:p], mean[p:], deviation[p:])
+        self.statistics = moments.statistics(p)
 
     def problem(self, scaling: Scaling, lambda_count: int) -> Problem:
         moments, count = self.moments, len(scaling.columns)

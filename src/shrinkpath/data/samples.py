@@ -68,7 +68,9 @@ class RowSample:
         y_mean = spread @ self.weights
         spread -= y_mean[:, None]
         y_deviation = np.sqrt((spread * spread) @ self.weights)
-        self.statistics = Statistics(outcome.count, total, mean, deviation, shift + y_mean, y_deviation, offset_mean)
+        self.statistics = Statistics(
+            outcome.count, total, mean, deviation, shift + y_mean, y_deviation, offset_mean, design.steps
+        )
 
     @property
     def in_memory(self) -> "RowSample":

@@ -1,6 +1,7 @@
 """The conversion between the data's units and the solver's coordinates, in both directions.
 
 The solver always sees columns of about unit variance, so that its tolerance means the same for each of them.
+The steps of a fused term have that variance on average, since they share one scale.
 With `standardize=False` it is the penalty that carries the columns' units.
 """
 
@@ -41,7 +42,7 @@ class Scaling:
         """The scaling of the `included` columns that can affect the fit."""
         intercept = intercept and family.has_intercept
         ignores_shifts = intercept or not family.has_intercept
-        size = statistics.deviation
+        size = statistics.scale
         if not ignores_shifts:  # a constant column then stands in for the intercept
             size = np.where(size > 0, size, np.abs(statistics.mean))
         columns = np.flatnonzero(size > 0 if included is None else (size > 0) & included)

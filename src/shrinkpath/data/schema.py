@@ -14,7 +14,16 @@ from shrinkpath.design import Design
 from shrinkpath.errors import DataError, some
 from shrinkpath.families import Family
 from shrinkpath.families.outcome import Outcome, as_numbers, require
-from shrinkpath.formula import DesignBlocks, Encoder, Gaps, ModelFrame, as_categorical, as_frame, check_unseen
+from shrinkpath.formula import (
+    DesignBlocks,
+    Encoder,
+    FusedTerm,
+    Gaps,
+    ModelFrame,
+    as_categorical,
+    as_frame,
+    check_unseen,
+)
 from shrinkpath.lazy import lazy
 
 
@@ -83,6 +92,11 @@ class Schema:
     def terms(self) -> list:
         """The term of each column."""
         return self.names if self.encoder is None else self.encoder.terms
+
+    @property
+    def fused(self) -> dict[str, FusedTerm]:
+        """The fused() terms by label, which give their effects by level."""
+        return {} if self.encoder is None else self.encoder.fused
 
     @lazy
     def coefficient_index(self) -> pd.Index:
@@ -267,7 +281,7 @@ def read_outcome(
 def frame_outcome(family: Family, frame: ModelFrame, labels: tuple | None = None) -> Outcome:
     if frame.response is not None:
         family.check_layout(frame.survival, stratified=frame.strata is not None)
-    n = frame.columns.blocks[0].shape[0]
+    n = len(frame.index if frame.kept is None else frame.kept)
     outcome = read_outcome(family, frame.response, n, frame.extras.get("weights"), None, frame.strata, labels)
     outcome = with_frequency(outcome, frame.extras.get("frequency"))
     return with_offset(outcome, family, frame.offset, frame.extras.get("offset"))

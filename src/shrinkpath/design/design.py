@@ -1,4 +1,4 @@
-"""Dense and sparse blocks side by side, seen as one standardised matrix."""
+"""Dense, sparse and step blocks side by side, seen as one standardised matrix."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,11 +10,13 @@ from scipy import sparse
 from shrinkpath import costs, parallel
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.sparse import Sparse
+from shrinkpath.design.steps import StandardizedSteps, Steps
 from shrinkpath.kernels.dense import standardize_products
 from shrinkpath.kernels.sparse import add_outer_products
 from shrinkpath.lazy import lazy
 
-Block = Dense | Sparse
+Block = Dense | Sparse | Steps
+Stored = np.ndarray | sparse.csc_array | Steps  # what a block is made from; a design has at most one Steps
 
 # Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
 _LARGE_MEAN = 256
@@ -64,8 +66,8 @@ class Design:
         self._plain = False  # one dense block that is the matrix itself
 
     @classmethod
-    def of(cls, matrices: Sequence[np.ndarray | sparse.csc_array], order: np.ndarray | None = None) -> "Design":
-        blocks = [Dense.of(m) if isinstance(m, np.ndarray) else Sparse.of(m) for m in matrices]
+    def of(cls, matrices: Sequence[Stored], order: np.ndarray | None = None) -> "Design":
+        blocks = [_as_block(matrix) for matrix in matrices]
         slots = sum(block.p for block in blocks)
         center = np.zeros(slots + 1)
         center[-1] = -1
@@ -79,11 +81,28 @@ class Design:
 
     @lazy
     def stored(self) -> int:
-        """The number of stored values in the columns."""
+        """The number of stored values in the columns. Steps count in full, as a sweep over the rows reads them."""
         return sum(
-            self.n * len(columns) if isinstance(block, Dense) else int(block.counts[columns].sum())
+            int(block.counts[columns].sum()) if isinstance(block, Sparse) else self.n * len(columns)
             for block, _, columns, _, _ in self._pieces
         )
+
+    @property
+    def steps(self) -> tuple[np.ndarray, ...]:
+        """The positions of the step columns of each fused term."""
+        if (piece := self._step_piece) is None:
+            return ()
+        assert isinstance(piece.block, Steps)
+        term_of = piece.block.term_of[piece.columns]
+        return tuple(piece.positions[term_of == term] for term in np.unique(term_of))
+
+    @property
+    def is_sparse(self) -> np.ndarray:
+        """Which columns are stored sparse."""
+        found = np.zeros(self.p, bool)
+        for piece in self._pieces:
+            found[piece.positions] = isinstance(piece.block, Sparse)
+        return found
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of each unscaled column. A constant's deviation is exactly 0."""
@@ -93,6 +112,8 @@ class Design:
     def with_small_means(self, mean: np.ndarray, deviation: np.ndarray) -> "Design":
         """The same unscaled matrix, with a shifted copy standing in for each column of large mean."""
         large = ((np.abs(mean + self.center[self._pick]) > _LARGE_MEAN * deviation) & (deviation > 0)).nonzero()[0]
+        if len(large) and self._step_piece is not None:  # on their term's scale, steps have small means
+            large = np.setdiff1d(large, self._step_piece.positions)
         if not len(large):
             return self
         shifted = self.standardized(large, mean[large], np.ones(len(large)), ones=False).dense()
@@ -127,7 +148,7 @@ class Design:
         chosen = self.select(columns)
         if costs.shares_storage(self.n, chosen.p, chosen.stored, self.p, self.stored):
             return chosen
-        if costs.suits_dense_copy(self.n, chosen.p, chosen.stored):
+        if chosen._step_piece is None and costs.suits_dense_copy(self.n, chosen.p, chosen.stored):
             if known is None or not known._plain:
                 return Design.plain(chosen.dense().T)
             return Design.plain(np.concatenate([known.dense(), chosen.select(slice(known.p, None)).dense()]).T)
@@ -204,6 +225,8 @@ class Design:
 
     def cross(self, other: "Design", weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) Y, where X is this design."""
+        if self._step_piece is not None or other._step_piece is not None:
+            return self._cross_with_steps(other, weights)
 
         def of_dense(design: Design, against: Design) -> list[tuple[np.ndarray, np.ndarray]]:
             return [(part, against.tdot(design.select(part).dense() * weights)) for part in design._dense_parts()]
@@ -228,6 +251,33 @@ class Design:
             out[part] = products
         return out
 
+    def _cross_with_steps(self, other: "Design", weights: np.ndarray) -> np.ndarray:
+        out = np.empty((self.p, other.p))
+        my_steps, my_others, my_rest = self._split
+        their_steps, their_others, their_rest = other._split
+        if my_rest.p and their_rest.p:
+            among_others = my_rest.gram(weights) if other is self else my_rest.cross(their_rest, weights)
+            out[np.ix_(my_others, their_others)] = among_others
+        if my_steps is not None:
+            beside = their_rest._products_with(my_steps, weights)
+            out[np.ix_(my_steps.positions, their_others)] = beside
+        if their_steps is not None:
+            beside = beside if other is self else my_rest._products_with(their_steps, weights)
+            out[np.ix_(my_others, their_steps.positions)] = beside.T
+        if my_steps is not None and their_steps is not None:
+            out[np.ix_(my_steps.positions, their_steps.positions)] = my_steps.cross(their_steps, weights)
+        return out
+
+    def _products_with(self, steps: StandardizedSteps, weights: np.ndarray) -> np.ndarray:
+        """The weighted products of some steps, one a row, with the columns of a design that has none."""
+        if (by_rows := self._by_rows) is None:
+            out = np.empty((len(steps.positions), self.p))
+        else:
+            out = steps.cross_sparse(by_rows.arrays, weights @ by_rows.matrix, by_rows.center, weights)
+        for part in self._dense_parts():
+            out[:, part] = steps.tdot(self.select(part).dense() * weights).T
+        return out
+
     def row_products(self, weights: np.ndarray) -> np.ndarray:
         """X diag(weights) Xᵀ, for a design without the column of ones."""
         scale = self.scale.copy()
@@ -250,10 +300,16 @@ class Design:
         scale = self.scale[self.order]
         if len(self.blocks) == 1 and isinstance(block := self.blocks[0], Sparse):
             return block.with_empty_column().columns(self.order), center, scale
-        stacked = [Sparse.full(block.matrix) if isinstance(block, Dense) else block for block in self.blocks]
+        if self._step_piece is not None and self._step_piece.block.p > self.p:
+            return self._narrowed().as_sparse()
+        stacked = [_as_sparse(block) for block in self.blocks]
         if len(stacked) > 1:
             stacked = [Sparse.of(sparse.hstack([block.to_scipy() for block in stacked], format="csc"))]
         return stacked[0].with_empty_column().columns(self.order), center, scale
+
+    def to_scipy(self) -> sparse.csc_array:
+        """The columns that are stored sparse, scaled but not centred. The others are empty."""
+        return sparse.csc_array((self.n, self.p)) if self._by_rows is None else self._by_rows.matrix.tocsc()
 
     @lazy
     def _pick(self) -> slice | np.ndarray:
@@ -276,6 +332,27 @@ class Design:
             if len(slots):
                 pieces.append(_Piece(block, positions, slots - start, self.center[slots], self.scale[slots]))
         return pieces
+
+    @lazy
+    def _step_piece(self) -> _Piece | None:
+        if not any(isinstance(block, Steps) for block in self.blocks):
+            return None
+        return next((piece for piece in self._pieces if isinstance(piece.block, Steps)), None)
+
+    @lazy
+    def _split(self) -> tuple[StandardizedSteps | None, np.ndarray, "Design"]:
+        """The steps, the positions of the other columns, and the design of those."""
+        if (piece := self._step_piece) is None:
+            return None, np.arange(self.p), self.select(slice(None))
+        block, positions, columns, center, scale = piece
+        assert isinstance(block, Steps)
+        others = np.delete(np.arange(self.p), positions)
+        kept = np.ones(len(self.center), bool)
+        start = next(start for start, found in self._placed() if found is block)
+        kept[start : start + block.p] = False
+        blocks = [found for found in self.blocks if found is not block] or [Dense.of(np.empty((self.n, 0)))]
+        rest = Design(blocks, (np.cumsum(kept) - 1)[self.order[others]], self.center[kept], self.scale[kept])
+        return StandardizedSteps(block.columns(columns), positions, center, scale), others, rest
 
     @lazy
     def _by_rows(self) -> _ByRows | None:
@@ -311,6 +388,18 @@ class Design:
             places = np.full(self.p, len(positions))
             places[positions] = np.arange(len(positions))
         return _OneDense(block, (columns, center, scale, len(positions) < self.p), places)
+
+
+def _as_block(matrix: Stored) -> Block:
+    if isinstance(matrix, Steps):
+        return matrix
+    return Dense.of(matrix) if isinstance(matrix, np.ndarray) else Sparse.of(matrix)
+
+
+def _as_sparse(block: Block) -> Sparse:
+    if isinstance(block, Steps):
+        return Sparse.of(block.to_scipy())
+    return Sparse.full(block.matrix) if isinstance(block, Dense) else block
 
 
 def _sparse_cross(left: _ByRows, right: _ByRows, weights: np.ndarray) -> np.ndarray:

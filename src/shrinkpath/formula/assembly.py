@@ -1,4 +1,4 @@
-"""Evaluated variables multiplied out into design columns, stored dense or sparse."""
+"""Evaluated variables multiplied out into design columns, stored dense, sparse or as steps."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,27 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from shrinkpath.design.design import Stored
+from shrinkpath.design.steps import Steps
 from shrinkpath.errors import DataError
-from shrinkpath.formula.layout import Layout, Product
+from shrinkpath.formula.fusion import FusedPiece
+from shrinkpath.formula.layout import Layout, Part, Product
 from shrinkpath.formula.limits import check_memory
 from shrinkpath.formula.plan import Run
 from shrinkpath.formula.rows import all_finite
 
 _SMALL_DESIGN = 200_000  # entries, below which sparse storage saves nothing
 _DENSE_SHARE = 0.15
+_DENSE, _SPARSE, _STEPS = range(3)  # the order of the blocks
 
 
 @dataclass(frozen=True)
 class DesignBlocks:
     """The predictors, without the intercept. Design column j is column `order[j]` of the stacked blocks."""
 
-    blocks: list[np.ndarray | sparse.csc_array]
+    blocks: list[Stored]
     order: np.ndarray | None
 
     @classmethod
     def placed(
         cls,
-        blocks: list[np.ndarray | sparse.csc_array],
+        blocks: list[Stored],
         places: np.ndarray,
         width: int,
         order: np.ndarray | None = None,
@@ -40,7 +44,20 @@ class DesignBlocks:
 def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]) -> DesignBlocks:
     """`values` holds level codes for each factor, and floats for each other variable."""
     n_rows = len(block)
-    pieces = [piece for piece in layout.pieces if piece.width]
+    values = dict(values)
+    pieces: list[Product | Run] = []
+    binned = []
+    step_counts = []  # of the step columns that follow each piece
+    for piece in layout.pieces:
+        if isinstance(piece, FusedPiece):
+            fusion = piece.fusion
+            binned.append(fusion.binned(values[piece.variable]))
+            values[piece.variable] = fusion.plain_columns(values[piece.variable])
+            pieces.append(Product((Part(piece.variable, fusion.plain_width),)))
+            step_counts.append(fusion.step_count)
+        elif piece.width:
+            pieces.append(piece)
+            step_counts.append(0)
     small = n_rows * sum(piece.width for piece in pieces) <= _SMALL_DESIGN
     thin = [not small and isinstance(x, Product) and x.entries_per_row < _DENSE_SHARE * x.width for x in pieces]
     dense = [piece for piece, is_thin in zip(pieces, thin, strict=True) if not is_thin]
@@ -48,14 +65,18 @@ def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]
     built = sum(piece.width for piece in dense if isinstance(piece, Product))
     check_memory(n_rows * (8.0 * built + 12.0 * sum(x.entries_per_row for x in scattered)), "The design")
 
-    blocks: list[np.ndarray | sparse.csc_array] = []
+    blocks: list[Stored] = []
     if dense or not scattered:
         blocks.append(_dense_block(dense, block, values) if built else block)
     if scattered:
         blocks.append(sparse.hstack([_sparse_block(x, values, n_rows) for x in scattered], format="csc"))
-    if thin == sorted(thin):
+    if any(step_counts):
+        blocks.append(Steps.of(binned))
+    elif thin == sorted(thin):
         return DesignBlocks(blocks, None)
-    stored = np.argsort(np.repeat(thin, [piece.width for piece in pieces]), kind="stable")
+    kinds = [(_SPARSE if is_thin else _DENSE, _STEPS) for is_thin in thin]
+    widths = [(piece.width, count) for piece, count in zip(pieces, step_counts, strict=True)]
+    stored = np.argsort(np.repeat(kinds, np.ravel(widths)), kind="stable")
     return DesignBlocks(blocks, np.argsort(stored))
 
 

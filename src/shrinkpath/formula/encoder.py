@@ -14,6 +14,7 @@ from shrinkpath.formula.assembly import DesignBlocks, assemble
 from shrinkpath.formula.block import NumericBlock
 from shrinkpath.formula.expressions import Column, Expression
 from shrinkpath.formula.frames import Table, quoted
+from shrinkpath.formula.fusion import FusedPiece, FusedTerm
 from shrinkpath.formula.imputation import Imputation
 from shrinkpath.formula.layout import Layout, Levels
 from shrinkpath.formula.plan import Plan, Run
@@ -108,9 +109,22 @@ class Encoder:
         return None if self._classes is None else self._classes.levels
 
     @property
+    def fused(self) -> dict[str, FusedTerm]:
+        """The fused() terms that have columns, by label."""
+        found = {}
+        start = 0
+        for piece in self._layout.pieces:
+            if isinstance(piece, FusedPiece) and piece.width:
+                found[self.terms[start]] = FusedTerm(piece.fusion, start + np.arange(piece.width))
+            start += piece.width
+        return found
+
+    @property
     def depends_on_distribution(self) -> bool:
         """Whether it learnt more from the training rows than their levels, as a knot or a median."""
         memories = (memory for expression in self._plan.expressions for memory in expression.memories)
+        if any(term.fusion.at_quantiles for term in self.fused.values()):
+            return True
         return self.imputation is not None or any(memory.learnt or memory.moments for memory in memories)
 
     def encode(

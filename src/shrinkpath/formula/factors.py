@@ -23,6 +23,7 @@ from shrinkpath.formula.values import (
     with_levels,
 )
 
+DEFAULT_KNOTS = 50  # of fused()
 _TRUTH_OF_TEXT = dict.fromkeys(("TRUE", "True", "true", "T"), True)
 _TRUTH_OF_TEXT |= dict.fromkeys(("FALSE", "False", "false", "F"), False)
 
@@ -131,6 +132,12 @@ def with_contrasts(
     if given is None and found.ordered:
         given = "contr.poly"
     return replace(found, contrasts=chosen_contrast(given, how_many, base, scores))
+
+
+def fused(x: Any, order: Any = 0, monotone: Any = None, knots: Any = DEFAULT_KNOTS) -> Any:
+    """The values stay as they are. The options are read at fit, to give the term its columns."""
+    dtype = getattr(x, "dtype", None)
+    return replace(as_labels(x), ordered=True) if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else x
 
 
 def as_character(x: Any) -> Any:

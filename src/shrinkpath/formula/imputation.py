@@ -15,9 +15,7 @@ from shrinkpath.formula.expressions import Call, Column, Constant, Expression, N
 from shrinkpath.formula.frames import Table
 from shrinkpath.formula.functions import ROW_FUNCTIONS, identity
 from shrinkpath.formula.plan import Plan
-from shrinkpath.formula.values import Labels, as_labels, as_numbers, as_value, is_missing
-
-GAP_LEVEL = "(missing)"
+from shrinkpath.formula.values import GAP_LEVEL, Labels, as_labels, as_numbers, as_value, is_missing
 
 # These say what kind of values a column holds, so a gap is filled in their result: factor(k) gets a level.
 _CONVERTER_NAMES = ("factor", "as.factor", "as.character", "ordered", "relevel", "C", "as.numeric", "as.integer")

@@ -12,7 +12,8 @@ import numpy as np
 from shrinkpath.errors import DataError, some
 from shrinkpath.formula.contrasts import reduced_coding
 from shrinkpath.formula.expressions import Column, Expression
-from shrinkpath.formula.limits import MAX_COLUMNS, check_limit
+from shrinkpath.formula.fusion import FusedPiece, Fusion
+from shrinkpath.formula.limits import MAX_COLUMNS, MAX_STEP_CELLS, check_limit
 from shrinkpath.formula.plan import Plan, Run
 from shrinkpath.formula.scoping import Scope, r_scopes, without_redundancy
 from shrinkpath.formula.values import Labels, LevelIndex
@@ -68,6 +69,10 @@ class Product:
         return math.prod(part.width for part in self.parts)
 
     @property
+    def variables(self) -> list[int]:
+        return [part.variable for part in self.parts]
+
+    @property
     def entries_per_row(self) -> int:
         return math.prod(part.width for part in self.parts if part.column_of is None)
 
@@ -76,7 +81,7 @@ class Product:
 class Layout:
     """The design's columns in order, with the name and the term of each."""
 
-    pieces: list[Product | Run]
+    pieces: list[Product | Run | FusedPiece]
     names: list[str]
     terms: list[str]
 
@@ -87,9 +92,15 @@ def lay_out(
     fields: Mapping[int, tuple[str, ...]],
     full: bool,
     intercept: bool,
+    fusions: Mapping[int, Fusion],
 ) -> Layout:
     """`fields` names the columns of each basis; with `full`, no factor drops a level."""
-    logicals = {variable for variable, x in plan.variables.items() if x.logical and variable not in factors}
+    cells = sum(len(fusion.edges) * (fusion.order + 1) for fusion in fusions.values())
+    check_limit(cells, MAX_STEP_CELLS, "fused steps, each counted order + 1 times", "The formula", "Use fewer knots.")
+    # To the coding of other terms, a fused variable is a basis like any other.
+    fields = {**fields, **{variable: tuple(fusion.column_names) for variable, fusion in fusions.items()}}
+    factors = {variable: factor for variable, factor in factors.items() if variable not in fusions}
+    logicals = {v for v, x in plan.variables.items() if x.logical and v not in factors and v not in fusions}
     coded: dict[tuple[int, bool], tuple[Part, list[str]]] = {}
 
     def code(variable: int, reduced: bool) -> Part:
@@ -120,7 +131,7 @@ def lay_out(
                 continue
             for scope, product in zip(scoped, group, strict=True):
                 choices = [[labels[v] + suffix for suffix in coded[v, reduced][1]] for v, reduced in scope]
-                layout.pieces.append(product)
+                layout.pieces.append(FusedPiece(term[0], fusions[term[0]]) if term[0] in fusions else product)
                 layout.names.extend(":".join(reversed(x)) for x in itertools.product(*reversed(choices)))
                 layout.terms.extend([":".join(labels[variable] for variable in term)] * product.width)
         return layout

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shrinkpath.errors import DataError, DataWarning, some, warn
-from shrinkpath.formula import text_checks
+from shrinkpath.formula import knots, text_checks
 from shrinkpath.formula.block import NumericBlock
 from shrinkpath.formula.encoder import NO_EXTRAS, Encoder, ModelFrame, check_choice, numeric_block
 from shrinkpath.formula.expressions import Column, Expression
@@ -28,6 +28,7 @@ class _Tally:
 
     labels: Labels  # without rows
     seen: frozenset[Any]
+    agreed: bool = True  # every partition listed the same levels
 
     @classmethod
     def of(cls, labels: Labels) -> "_Tally":
@@ -37,7 +38,8 @@ class _Tally:
         mine, theirs = self.labels.levels, other.labels.levels
         # Partitions that each chose their own categories have no common order but the sorted one.
         levels = mine if mine == theirs else sort_levels([*mine, *theirs])
-        return _Tally(replace(self.labels, levels=levels), self.seen | other.seen)
+        agreed = self.agreed and other.agreed and mine == theirs
+        return _Tally(replace(self.labels, levels=levels), self.seen | other.seen, agreed)
 
     @property
     def levels(self) -> list[Any]:
@@ -64,6 +66,7 @@ class Survey:
     _fields: dict[int, tuple[str, ...]]
     _partitioned: bool
     _imputation: Imputation | None
+    _fused: dict[int, knots.FusedRequest]
 
     def merge(self, other: "Survey") -> "Survey":
         """The survey of both sets of rows."""
@@ -91,6 +94,7 @@ class Survey:
             missing=dict(Counter(self.missing) + Counter(other.missing)),
             _plan=plan,
             _tallies={k: x.merge(rest._tallies[k]) if rest.n_complete else x for k, x in lead._tallies.items()},
+            _fused={k: request.merge(rest._fused[k]) for k, request in lead._fused.items()},
         )
 
     def _outline(self) -> tuple[Any, ...]:
@@ -113,7 +117,11 @@ class Survey:
             classes = self._levels(_RESPONSE, part)
         factors = {v: self._levels(v, x) for v, x in plan.variables.items() if v in self._tallies}
         full = self._options.contrasts == "full"
-        layout = lay_out(plan, factors, self._fields, full, plan.intercept or self._options.baseline)
+        fusions = {
+            v: request.of_factor(factors[v].levels) if v in factors else request.of_number()
+            for v, request in self._fused.items()
+        }
+        layout = lay_out(plan, factors, self._fields, full, plan.intercept or self._options.baseline, fusions)
         for doubt in plan.doubts:
             warn(doubt, DataWarning)
         self._warn_of_dropped_rows()
@@ -172,6 +180,8 @@ class Survey:
                 n_values = self.n_rows - self.missing.get(name, 0)
                 text_checks.check_identifier(name, len(labels.levels), n_values, key not in self._plan.unnamed)
         text_checks.warn_of_near_duplicates(expression.label, levels)
+        if key in self._fused:
+            return Levels(expression.label, knots.in_order(expression.label, labels, levels, self._tallies[key].agreed))
         return Levels(expression.label, levels, labels.reference, labels.contrasts)
 
 
@@ -204,6 +214,7 @@ def _observe(
     plan = read_formula(formula, table, context, [*reserved, *named])
     _set_partial(plan, partial)
     imputation = _impute(plan, table, extras) if options.missing == "impute" else None
+    fused = knots.fused_variables(plan)
     rows = evaluate_rows(
         plan,
         numeric_block(plan, imputation),
@@ -217,7 +228,9 @@ def _observe(
     values = rows.variables | {_RESPONSE: next(iter(rows.response.values()), None)}
     tallies = {key: _Tally.of(value) for key, value in values.items() if isinstance(value, Labels)}
     fields = {key: value.fields for key, value in values.items() if isinstance(value, Basis)}
-    return Survey(len(table), len(rows), rows.missing, plan, options, tallies, fields, partial, imputation), rows
+    requests = {key: knots.read_request(plan.variables[key], values[key], table) for key in fused}
+    found = Survey(len(table), len(rows), rows.missing, plan, options, tallies, fields, partial, imputation, requests)
+    return found, rows
 
 
 def _impute(plan: Plan, table: Table, extras: Mapping[str, Any]) -> Imputation:

@@ -9,6 +9,7 @@ MAX_NESTING = 50
 MAX_CROSSED_FACTORS = 8
 MAX_CROSSED_VARIABLES = 12
 MAX_BASIS = 1_000
+MAX_STEP_CELLS = 8_000  # the side of the two-way table of all fused terms, which takes 0.5 GB
 
 
 def check_limit(size: float, limit: float, unit: str, subject: str, remedy: str) -> None:

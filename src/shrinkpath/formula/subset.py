@@ -6,6 +6,7 @@ import numpy as np
 
 from shrinkpath.formula.assembly import DesignBlocks
 from shrinkpath.formula.block import NumericBlock
+from shrinkpath.formula.fusion import FusedPiece
 from shrinkpath.formula.layout import Layout, Product
 from shrinkpath.formula.plan import Plan, Run
 
@@ -37,7 +38,7 @@ class Subset:
         numbers, firsts = np.unique(owners, return_index=True)
         none = np.empty(0, np.intp)
         in_block, of_block, of_products = [none], [none], [none]
-        products: list[Product] = []
+        products: list[Product | FusedPiece] = []
         for number, wanted in zip(numbers.tolist(), np.split(columns, firsts)[1:], strict=True):
             piece = layout.pieces[number]
             if isinstance(piece, Run):
@@ -48,7 +49,7 @@ class Subset:
                 of_products.append(starts[number] + np.arange(piece.width))
         positions = np.concatenate(in_block)
         built = np.concatenate([*of_block, *of_products])
-        needed = {part.variable for product in products for part in product.parts}
+        needed = {variable for product in products for variable in product.variables}
         return cls(
             replace(plan, variables={number: x for number, x in plan.variables.items() if number in needed}),
             replace(layout, pieces=[Run(0, len(positions)), *products]),
@@ -68,10 +69,10 @@ class Subset:
         group_of = np.arange(self.width)
         start = 0
         for piece in self.layout.pieces:
-            if isinstance(piece, Product):
+            if not isinstance(piece, Run):
                 first = self.built[start]
                 group_of[first : first + piece.width] = first
-                rows.append(np.flatnonzero(np.any([by_variable[part.variable] for part in piece.parts], axis=0)))
+                rows.append(np.flatnonzero(np.any([by_variable[variable] for variable in piece.variables], axis=0)))
                 groups.append(np.full(len(rows[-1]), first))
             start += piece.width
         return Gaps(np.concatenate(rows), np.concatenate(groups), group_of)

@@ -22,6 +22,7 @@ _NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "integer-na", "
 _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 MISSING_LEVEL = "<NA>"  # the level that addNA() gives to missing values
+GAP_LEVEL = "(missing)"  # and the one that missing="impute" gives them
 
 
 class Kind(StrEnum):

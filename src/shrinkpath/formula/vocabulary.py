@@ -84,7 +84,7 @@ OPERATOR_NAMES = {kind: name for kind, (name, _) in _OPERATORS.items()}
 
 # Those that a formula calls by these names, with arguments matched as R matches them.
 R_FUNCTIONS = {
-    **_with_role(Role.ROW, {**functions.ROW_FUNCTIONS, **CONTRASTS}),
+    **_with_role(Role.ROW, {**functions.ROW_FUNCTIONS, **CONTRASTS, "fused": factors.fused}),
     **_with_role(Role.OPERATOR, functions.ELEMENTWISE),
     **_with_role(Role.TRANSFORM, {**TRANSFORMS, "relevel": factors.relevel}),  # it learns which level is ref=2
     **_with_role(Role.STATISTIC, STATISTICS),

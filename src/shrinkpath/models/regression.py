@@ -4,12 +4,16 @@ import copy
 import difflib
 import inspect
 from collections.abc import Callable, Collection
-from dataclasses import InitVar, dataclass, field, fields
+from dataclasses import InitVar, dataclass, field, fields, replace
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, Self, TypeVar, dataclass_transform
+
+import numpy as np
+import pandas as pd
 
 from shrinkpath.data import dataset, options
 from shrinkpath.data.dataset import DataOptions, Dataset
 from shrinkpath.data.deferred import is_deferred
+from shrinkpath.data.schema import Schema
 from shrinkpath.errors import DataError, caller_variables
 from shrinkpath.families import Family, as_family
 from shrinkpath.fitting.objective import Specification
@@ -123,6 +127,13 @@ class Regression(_NamesUnknownOptions):
             self._context = caller_variables(formula)
             self._load(_reader(data).from_formula(formula, data, self._data_options(), self._context))
 
+    def design_matrix(self) -> pd.DataFrame:
+        """The design's columns under their names, in the data's units and without the intercept.
+
+        It has the rows that the model uses, under their index. Columns that are stored sparse are sparse here too.
+        """
+        return self._data.design_matrix()
+
     def _check_options(self) -> None:
         options.number("tol", self.tol, 0, 1, open_ends=True)
         if self.threads is not None:
@@ -143,6 +154,7 @@ class Regression(_NamesUnknownOptions):
         penalty: ElasticNetPenalty = options.elastic_net(
             schema, l1_ratio, self.penalty_factor, self.lower, self.upper, self.groups
         )
+        penalty = _with_monotone_bounds(penalty, schema)
         return Specification(penalty, schema.intercept, self.standardize, self.scale_response, self.tol, schema)
 
     def _without_columns(self, names: Collection[str]) -> Self:
@@ -160,6 +172,20 @@ class Regression(_NamesUnknownOptions):
         schema = self._data.schema
         source = "arrays" if schema.encoder is None else repr(schema.encoder.formula)
         return f"<{type(self).__name__}: {source}, {self._family!r}, {schema.rows_used:,} rows, {schema.p:,} columns>"
+
+
+def _with_monotone_bounds(penalty: ElasticNetPenalty, schema: Schema) -> ElasticNetPenalty:
+    """The user's bounds hold 0, so a bound of 0 on a monotone term's steps can only tighten them."""
+    for term in schema.fused.values():
+        if term.fusion.monotone == "increasing":
+            lower = np.full(schema.p, -np.inf) if penalty.lower is None else penalty.lower.copy()
+            lower[term.steps] = 0
+            penalty = replace(penalty, lower=lower)
+        elif term.fusion.monotone == "decreasing":
+            upper = np.full(schema.p, np.inf) if penalty.upper is None else penalty.upper.copy()
+            upper[term.steps] = 0
+            penalty = replace(penalty, upper=upper)
+    return penalty
 
 
 def _reader(data: Any) -> Any:

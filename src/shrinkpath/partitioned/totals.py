@@ -39,10 +39,8 @@ class Totals(NamedTuple):
         )
 
     def statistics(self, p: int) -> Statistics:
-        moments = self.moments
-        mean, deviation = moments.mean, moments.deviation
-        offset = 0.0 if self.with_offset is None else self.with_offset.mean[: len(mean) - p]
-        return Statistics(moments.n, moments.weight, mean[:p], deviation[:p], mean[p:], deviation[p:], offset)
+        offset = 0.0 if self.with_offset is None else self.with_offset.mean[: len(self.moments.mean) - p]
+        return self.moments.statistics(p)._replace(offset_mean=offset)
 
     def response_variance(self, outputs: int) -> float:
         """Summed over responses."""
