@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,8 @@ from shrinkpath.kernels.sparse import add_outer_products
 from shrinkpath.lazy import lazy
 
 Block = Dense | Sparse | Steps
-Stored = np.ndarray | sparse.csc_array | Steps  # what a block is made from; a design has at most one Steps
+# What a block is made from. A design has at most one Steps.
+Stored: TypeAlias = np.ndarray | sparse.csc_array | Steps
 
 # Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
 _LARGE_MEAN = 256

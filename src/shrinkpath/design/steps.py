@@ -104,24 +104,27 @@ class Steps:
     def columns(self, columns: np.ndarray) -> "Steps":
         return replace(self, places=self.places[columns])
 
-    def _arguments(self, vectors: np.ndarray) -> tuple:
-        """What both products take, with scratch space of their own."""
-        table = lanes.zeros(self.table_size)
-        work = lanes.zeros(max(self.n, self.p))
-        return self.cells, self.powers, self.links, self.places, np.ascontiguousarray(vectors), table, work
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        """The table and the work space of one product."""
+        return lanes.zeros(self.table_size), lanes.zeros(max(self.n, self.p))
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
+        coefs = np.ascontiguousarray(coefs)
         out = np.empty((len(coefs), self.n))
 
         def multiply(part: slice) -> None:
-            kernels.product(*self._arguments(coefs[part]), out[part])
+            kernels.product(self.cells, self.powers, self.links, self.places, coefs[part], *self._scratch(), out[part])
 
         parallel.map_over(multiply, lanes.packs(len(coefs)))
         return out
 
     def tdot(self, values: np.ndarray, out: np.ndarray, first: int) -> None:
+        values = np.ascontiguousarray(values)
+
         def multiply(part: slice) -> None:
-            kernels.transposed_product(*self._arguments(values[part]), out[part], first)
+            kernels.transposed_product(
+                self.cells, self.powers, self.links, self.places, values[part], *self._scratch(), out[part], first
+            )
 
         parallel.map_over(multiply, lanes.packs(len(values)))
 
