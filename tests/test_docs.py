@@ -21,11 +21,14 @@ PUBLIC = {name: getattr(module, name) for module in (shrinkpath, families, estim
 
 
 @pytest.mark.parametrize("page", [name for name, code in EXAMPLES.items() if code])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "example.py").write_text(EXAMPLES[page])
     runpy.run_path("example.py", run_name="__main__")
     pyplot.close("all")
+    printed = [line.split() for line in capsys.readouterr().out.splitlines()]
+    shown = "".join(re.findall(r"^```output\n(.*?)^```", PAGES[page], re.M | re.S)).splitlines()
+    assert [line for line in shown if line.split() not in [*printed, ["..."]]] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
