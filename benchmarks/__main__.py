@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import report
+from benchmarks import frames, report
 from benchmarks.duel import all_duels, fight
 from benchmarks.growth import GROWTH_SUITES
 from benchmarks.limits import LIMIT_SUITES
@@ -21,10 +21,12 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("filters", nargs="*", help="run only the rows whose name contains one of these")
-    add("--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "methods", "sweep", "all"])
+    add(
+        "--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "methods", "frames", "sweep", "all"]
+    )
     add("--list", action="store_true", help="print the rows' names and stop")
-    add("--seed", type=int, default=0, help="of the sweep")
-    add("--count", type=int, default=30, help="random problems in the sweep")
+    add("--seed", type=int, default=0, help="of the sweep and the frames")
+    add("--count", type=int, default=30, help="random problems in the sweep, or data sets among the frames")
     add("--budget", type=float, default=Rules.budget, help="seconds of warm repeats for each contender")
     add("--timeout", type=float, help=f"seconds a contender ({Rules.timeout:g}; {SWEEP_TIMEOUT} in a sweep)")
     add("--reuse-peers", action="store_true", help="take the peers' times and the grid from the last run")
@@ -52,7 +54,10 @@ def select(args):
         for workload in measured_on
         if wanted(name := f"{label}: {workload.name}")
     }
-    duels = [duel for duel in all_duels() if wanted(duel.name)] if "methods" in suites else []
+    duels = all_duels() if "methods" in suites else []
+    if "frames" in suites:
+        duels += frames.draw(args.seed, args.count)
+    duels = [duel for duel in duels if wanted(duel.name)]
     return [workload.shrunk(args.shrink) for workload in workloads], duels, checks
 
 

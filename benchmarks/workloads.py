@@ -60,25 +60,26 @@ class Workload:
         )
 
 
+# The targets are for processors with AVX2.
 MAIN = [
-    Workload("gaussian", 100, 20, "independent", target=1),
-    Workload("gaussian", 100_000, 200, target=1.5),
-    Workload("gaussian", 2_000, 1_000, "ar", correlation=0.9, target=3),
-    Workload("gaussian", 200, 20_000, target=4),
-    Workload("gaussian", 1_000, 50_000, "ar", target=2.5),
-    Workload("gaussian", 10_000, 50_000, "sparse", target=2),
-    Workload("gaussian", 500, 5_000, l1_ratio=0, target=3),
-    Workload("gaussian", 50_000, 200, task="cv", target=30),
-    Workload("gaussian", 200, 10_000, task="cv", target=4),
-    Workload("binomial", 200, 30, "independent", target=1),
-    Workload("binomial", 50_000, 200, target=3),
-    Workload("binomial", 200, 20_000, target=2),
-    Workload("binomial", 10_000, 50_000, "sparse", target=2),
-    Workload("binomial", 10_000, 100, task="cv", target=4),
-    Workload("poisson", 50_000, 100, target=3),
-    Workload("multinomial", 5_000, 100, target=2),
-    Workload("cox", 10_000, 100, target=4),
-    Workload("cox", 300, 5_000, target=2),
+    Workload("gaussian", 100, 20, "independent", target=2),
+    Workload("gaussian", 100_000, 200, target=1.9),
+    Workload("gaussian", 2_000, 1_000, "ar", correlation=0.9, target=5),
+    Workload("gaussian", 200, 20_000, target=5),
+    Workload("gaussian", 1_000, 50_000, "ar", target=5),
+    Workload("gaussian", 10_000, 50_000, "sparse", target=4),
+    Workload("gaussian", 500, 5_000, l1_ratio=0, target=6),
+    Workload("gaussian", 50_000, 200, task="cv", target=60),
+    Workload("gaussian", 200, 10_000, task="cv", target=7),
+    Workload("binomial", 200, 30, "independent", target=2),
+    Workload("binomial", 50_000, 200, target=6),
+    Workload("binomial", 200, 20_000, target=4),
+    Workload("binomial", 10_000, 50_000, "sparse", target=2.5),
+    Workload("binomial", 10_000, 100, task="cv", target=8),
+    Workload("poisson", 50_000, 100, target=6),
+    Workload("multinomial", 5_000, 100, target=6),
+    Workload("cox", 10_000, 100, target=6),
+    Workload("cox", 300, 5_000, target=4),
 ]
 
 _VARIED_SHAPES = [(100_000, 200), (200, 20_000), (50_000, 200)]

@@ -11,6 +11,7 @@ from shrinkpath.families.links import Link, Logit, ProbabilityLink
 from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, from_counts, has_columns, x_log
 from shrinkpath.families.weighting import Weighting
 from shrinkpath.inferences import Inference
+from shrinkpath.kernels.exponential import logistic
 
 # Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
 PROBABILITY_FLOOR = 1e-5
@@ -76,15 +77,9 @@ class Binomial(Family):
 
     def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.link, Logit):
-            events = w * y[0]
-            np.minimum(eta, 700, out=eta)
-            linear = eta[:, 0] @ events
-            odds = np.exp(eta, out=eta)
-            total = odds + 1
-            odds /= total
-            odds *= w
-            odds -= events
-            return np.log(total, out=total)[:, 0] @ w - linear, odds
+            eta, losses = np.ascontiguousarray(eta), np.empty(len(eta))
+            logistic(eta[:, 0], np.ascontiguousarray(y[0]), np.ascontiguousarray(w), losses)
+            return losses, eta
         if isinstance(self.link, ProbabilityLink):
             log_event, log_other, rise, fall = self.link.tails(eta)
             events, others = w * y[0], w * (1 - y[0])

@@ -17,6 +17,7 @@ from shrinkpath.families.outcome import (
     x_log,
 )
 from shrinkpath.families.weighting import Weighting
+from shrinkpath.kernels.exponential import exp
 
 MOST_CLASSES = 1000
 
@@ -93,7 +94,7 @@ class Multinomial(Family):
         observed = w * y
         eta -= eta.max(axis=1, keepdims=True)
         linear = eta.reshape(len(eta), -1) @ observed.ravel()
-        odds = np.exp(eta, out=eta)
+        odds = exp(eta)
         total = odds.sum(axis=1)
         odds *= (w / total)[:, None]
         odds -= observed

@@ -9,6 +9,7 @@ from shrinkpath.families.baseline import Baseline
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.families.risk_sets import RiskSets
 from shrinkpath.kernels import survival
+from shrinkpath.kernels.exponential import exp
 
 # Log risks that span less than this can share one unit: float64 reaches e^±709, and sums and products need room.
 _WIDEST_SPAN = 1000.0
@@ -121,7 +122,7 @@ class PartialLikelihood(Likelihood):
         middle = (highest + lowest) / 2
         shifted = eta - middle
         event_term = shifted @ self.event_weights
-        values = np.exp(shifted, out=shifted)
+        values = exp(shifted)
         values *= self.weights
         return [_Risks(values, self.sets.common_unit, middle, event_term)]
 

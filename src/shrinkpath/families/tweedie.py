@@ -9,6 +9,7 @@ from shrinkpath.families.base import SMALL_GAIN, Family
 from shrinkpath.families.links import Link, Log
 from shrinkpath.families.outcome import require
 from shrinkpath.inferences import Inference
+from shrinkpath.kernels.exponential import exp
 
 
 class Tweedie(Family):
@@ -42,8 +43,8 @@ class Tweedie(Family):
     def _loss_and_slope(self, y: np.ndarray, log_mu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """∫ (μ − y) / V(μ) dμ, and its derivative in log μ."""
         low, high = 1 - self.power, 2 - self.power
-        falling = y * np.exp(low * log_mu) if low else y
-        rising = np.exp(high * log_mu) if high else 1
+        falling = y * exp(low * log_mu) if low else y
+        rising = exp(high * log_mu) if high else 1
         return (rising / high if high else log_mu) - (falling / low if low else y * log_mu), rising - falling
 
     def _best_loss(self, y: np.ndarray) -> np.ndarray:
@@ -63,14 +64,14 @@ class Tweedie(Family):
         return float(self._best_loss(y[0]) @ w)
 
     def information(self, eta: np.ndarray) -> np.ndarray:
-        return np.exp((2 - self.power) * eta) if isinstance(self.link, Log) else super().information(eta)
+        return exp((2 - self.power) * eta) if isinstance(self.link, Log) else super().information(eta)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         expected = self.information(eta)
         if self.power == 1 or not isinstance(self.link, Log):
             return expected
         # Past power 2 the loss is not convex where y is far below μ.
-        return expected * np.maximum(2 - self.power + (self.power - 1) * y * np.exp(-eta), 1e-2 * (self.power > 2))
+        return expected * np.maximum(2 - self.power + (self.power - 1) * y * exp(-eta), 1e-2 * (self.power > 2))
 
 
 class Poisson(Tweedie):
@@ -86,7 +87,7 @@ class Poisson(Tweedie):
         if not isinstance(self.link, Log):
             return super().loss_and_gradient(y, w, eta)
         linear = eta[:, 0] @ (w * y[0])
-        mu = np.exp(eta, out=eta)
+        mu = exp(eta)
         loss = mu[:, 0] @ w - linear
         mu -= y
         mu *= w

@@ -1,0 +1,76 @@
+"""exp and the logistic loss as loops that vectorise. Without AVX-512, NumPy takes one number at a time."""
+
+import math
+
+import numpy as np
+
+from shrinkpath.kernels.compile import InVector, Matrix, Vector, inlined, kernel
+
+_LOG_2 = math.log(2)
+# Beyond ± this, exp is infinite or is flushed to zero.
+_EXP_RANGE = 710.0
+# A double is 2^(its exponent field − _BIAS), and that field starts at this bit.
+_BIAS = 1023
+_EXPONENT_BIT = 52
+# Taylor's series, highest power first: of exp(r) for |r| ≤ log(2)/2, and of atanh(s)/s in s² for |s| ≤ 0.172.
+# The first term that each leaves out is below 1e-17.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(10, -1, -1))
+_HALFWAY = math.sqrt(2) - 1
+
+
+@inlined
+def _exp(x: float) -> float:
+    """2^k exp(r), where x = k log 2 + r."""
+    if x > _EXP_RANGE:
+        x = _EXP_RANGE
+    if x < -_EXP_RANGE:
+        x = -_EXP_RANGE
+    k = np.rint(x * (1 / _LOG_2))
+    r = x - k * _LOG_2
+    series = 0.0
+    for term in _EXP_SERIES:
+        series = series * r + term
+    field = np.int32(k + _BIAS if k > -_BIAS else 0.0)  # a NaN takes the second branch, and lives on in the series
+    return series * np.int64(np.int64(field) << _EXPONENT_BIT).view(np.float64)
+
+
+@inlined
+def _log1p(x: float) -> float:
+    """For x from 0 to 1. It is 2 atanh(x / (x + 2)), and a large 1 + x is first halved."""
+    is_large = x > _HALFWAY
+    s = (x - 1 if is_large else x) / (x + 3 if is_large else x + 2)
+    series = 0.0
+    for term in _ATANH_SERIES:
+        series = series * (s * s) + term
+    return 2 * s * series + (_LOG_2 if is_large else 0.0)
+
+
+@kernel
+def _exponentiate(values: Vector) -> None:
+    for i in range(values.size):
+        values[i] = _exp(values[i])
+
+
+def exp(values: np.ndarray) -> np.ndarray:
+    """np.exp to within the rounding error of its argument. May overwrite `values`."""
+    values = np.ascontiguousarray(values, np.float64)
+    _exponentiate(values.reshape(-1))
+    return values
+
+
+@kernel
+def logistic(eta: Matrix, y: InVector, weights: InVector, losses: Vector) -> None:
+    """For each row of η, Σ w (log(1 + exp η) − y η). η is replaced by the gradient."""
+    for lane in range(len(eta)):
+        row = eta[lane]
+        total = 0.0
+        for i in range(row.size):
+            # The odds of the less likely class cannot overflow.
+            odds = _exp(-abs(row[i]))
+            less_likely = odds / (1 + odds)
+            favours_event = row[i] > 0
+            surprise = 1 - y[i] if favours_event else y[i]
+            total += weights[i] * (_log1p(odds) + surprise * abs(row[i]))
+            row[i] = weights[i] * (surprise - less_likely if favours_event else less_likely - surprise)
+        losses[lane] = total
