@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shrinkpath.data.products import COPY_SHARE, library_product
 from shrinkpath.design import Design
 
 Selection = slice | Sequence[int] | np.ndarray
-
-# Columns are copied out of the design before a product if they are fewer than this share of it.
-_COPY_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,12 @@ class Points:
     def predictor(self, design: Design, offset: np.ndarray | None = None) -> np.ndarray:
         """η by point, output and row, for an unscaled design."""
         count, outputs = self.intercepts.shape
-        few = len(self.columns) <= _COPY_SHARE * design.p
-        chosen = design.compact(self.columns) if few else design.select(self.columns)
-        eta = chosen.dot(self.coefs.reshape(count * outputs, chosen.p)).reshape(count, outputs, design.n)
+        if count == 1:
+            eta = library_product(design, self.columns, self.coefs[0])[None]
+        else:
+            few = len(self.columns) <= COPY_SHARE * design.p
+            chosen = design.compact(self.columns) if few else design.select(self.columns)
+            eta = chosen.dot(self.coefs.reshape(count * outputs, chosen.p)).reshape(count, outputs, design.n)
         eta += self.intercepts[..., None]
         if offset is not None:
             eta += offset

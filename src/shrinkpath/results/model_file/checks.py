@@ -1,0 +1,89 @@
+"""That the parts of a stored model fit together: shapes, positions and sizes."""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkpath.data.points import Points
+from shrinkpath.data.schema import Schema
+from shrinkpath.families import Cox
+from shrinkpath.families.baseline import Baseline
+from shrinkpath.results.estimate import Estimate
+from shrinkpath.results.model_file.record import require
+
+# `fit.coef` holds the zeros too, which a file leaves out. This many take 2 GiB.
+_MOST_COEFFICIENTS = 2**28
+
+
+def require_array(array: Any, shape: tuple[int, ...], what: str, dtype: type = np.float64) -> None:
+    fits = isinstance(array, np.ndarray) and array.shape == shape and np.issubdtype(array.dtype, dtype)
+    require(fits, f"the array of {what} has the wrong shape or type")
+
+
+def require_positions(array: np.ndarray, first: int, stop: int, what: str) -> None:
+    require(((first <= array) & (array < stop)).all(), f"the positions of {what} are out of range")
+
+
+def check_points(points: Points) -> None:
+    require(points.coefs.ndim == 3, "the array of coefficients has the wrong shape")
+    count, outputs, width = points.coefs.shape
+    require_array(points.coefs, (count, outputs, width), "coefficients")
+    require_array(points.intercepts, (count, outputs), "intercepts")
+    require_array(points.columns, (width,), "nonzero columns", np.signedinteger)
+    require((points.columns[1:] > points.columns[:-1]).all(), "the nonzero columns are out of order")
+    require(np.isfinite(points.coefs).all() and np.isfinite(points.intercepts).all(), "a coefficient is not finite")
+    for name, values in {"lambdas": points.lambdas, "losses": points.loss, "certificates": points.kkt}.items():
+        require_array(values, (count,), name, np.number)
+    require(all(values.shape[:1] == (count,) for values in points.facts.values()), "a fact has the wrong shape")
+
+
+def check_schema(schema: Schema) -> None:
+    require(0 <= schema.p * schema.outputs <= _MOST_COEFFICIENTS, "the number of coefficients is negative or too large")
+    names = schema.columns if schema.encoder is None else schema.encoder.names
+    require(names is None or len(names) == schema.p, "the columns do not match their names")
+    hash((schema.labels, *(schema.columns or ())))  # a list or a dict cannot be a name
+    if schema.family.multiple:
+        require(schema.labels, "the classes or responses have no labels")
+    elif schema.family.classifies or isinstance(schema.family, Cox):
+        require(len(schema.labels or ()) == 2, "the response does not have two labels")
+    if schema.origin is not None:
+        require_array(schema.origin, (schema.p + 1,), "column means")
+
+
+def check_against_schema(points: Points, schema: Schema) -> None:
+    require(points.coefs.shape[1] == schema.outputs, "the coefficients do not match the classes or responses")
+    require_positions(points.columns, 0, schema.p, "the nonzero columns")
+
+
+def check_estimate(estimate: Estimate) -> None:
+    schema, point, findings = estimate.schema, estimate.point, estimate.findings
+    require(len(point) == 1, "a fit must have one point")
+    check_against_schema(point, schema)
+    require(estimate.axis == "lambda" or estimate.axis in point.facts, "the fit has no place on its axis")
+    require(estimate.description.title and estimate.description.certificate, "the method has no name")
+    require(estimate.family.multiple == schema.family.multiple, "the fitted family is not the model's")
+    require(not isinstance(estimate.family, Cox) or estimate.family.baseline, "the baseline hazard is missing")
+    require(findings is not None, "the findings are missing")
+    require_array(estimate.deviation, (schema.p,), "standard deviations")
+    optional = {
+        "penalty factors": (estimate.penalty_factors, schema.p),
+        "fold shares": (estimate.fold_shares, schema.p),
+        "entry points": (estimate.entered, len(point.columns)),
+        "standard errors": (estimate.found.standard_errors, schema.outputs * (schema.intercept + schema.p)),
+    }
+    for what, (values, length) in optional.items():
+        if values is not None:
+            require_array(values, (length,), what, np.number)
+
+
+def check_baseline(baseline: Baseline) -> None:
+    names, strata, times = baseline.stratum_names, baseline.strata, baseline.times
+    shape = (times.size,)
+    require_array(times, shape, "event times")
+    require_array(baseline.log_hazard, shape, "baseline hazards")
+    require_array(strata, shape, "strata", np.signedinteger)
+    require(names is None or names.is_unique, "a stratum is repeated")
+    require_positions(strata, 0, 1 if names is None else len(names), "the strata")
+    opens = np.append(True, strata[1:] > strata[:-1])
+    in_order = (strata[1:] >= strata[:-1]).all() and (opens[1:] | (times[1:] > times[:-1])).all()
+    require(times.size and in_order and (times[opens] == -np.inf).all(), "the baseline hazard is out of order")
