@@ -1,4 +1,4 @@
-"""The product of a design with one fit's coefficients, by NumPy and SciPy alone, so that predicting compiles nothing."""
+"""A design times one fit's coefficients, by NumPy and SciPy alone, so that predicting compiles nothing."""
 
 import numpy as np
 from scipy import sparse

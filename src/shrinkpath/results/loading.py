@@ -7,11 +7,14 @@ from typing import Any
 from shrinkpath.results import model_file
 from shrinkpath.results.estimate import Estimate
 from shrinkpath.results.fit import Fit
+from shrinkpath.results.posterior import Posterior
+from shrinkpath.results.posterior_draws import PosteriorDraws
 
 
 def load(path: str | os.PathLike, functions: Mapping[str, Any] | None = None) -> Any:
-    """The model in a file that `save` wrote. Loading runs no code from the file.
+    """The Fit or Posterior in a file that `save` wrote. Loading runs no code from the file.
 
     `functions` holds your own functions, families and links by name, for a model that uses any.
     """
-    return Fit(model_file.read(path, functions, (Estimate,)))
+    value = model_file.read(path, functions, (Estimate, PosteriorDraws))
+    return Fit(value) if isinstance(value, Estimate) else Posterior(value)

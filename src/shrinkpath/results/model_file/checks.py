@@ -10,6 +10,7 @@ from shrinkpath.families import Cox
 from shrinkpath.families.baseline import Baseline
 from shrinkpath.results.estimate import Estimate
 from shrinkpath.results.model_file.record import require
+from shrinkpath.results.posterior_draws import PosteriorDraws
 
 # `fit.coef` holds the zeros too, which a file leaves out. This many take 2 GiB.
 _MOST_COEFFICIENTS = 2**28
@@ -50,15 +51,11 @@ def check_schema(schema: Schema) -> None:
         require_array(schema.origin, (schema.p + 1,), "column means")
 
 
-def check_against_schema(points: Points, schema: Schema) -> None:
-    require(points.coefs.shape[1] == schema.outputs, "the coefficients do not match the classes or responses")
-    require_positions(points.columns, 0, schema.p, "the nonzero columns")
-
-
 def check_estimate(estimate: Estimate) -> None:
     schema, point, findings = estimate.schema, estimate.point, estimate.findings
     require(len(point) == 1, "a fit must have one point")
-    check_against_schema(point, schema)
+    require(point.coefs.shape[1] == schema.outputs, "the coefficients do not match the classes or responses")
+    require_positions(point.columns, 0, schema.p, "the nonzero columns")
     require(estimate.axis == "lambda" or estimate.axis in point.facts, "the fit has no place on its axis")
     require(estimate.description.title and estimate.description.certificate, "the method has no name")
     require(estimate.family.multiple == schema.family.multiple, "the fitted family is not the model's")
@@ -74,6 +71,20 @@ def check_estimate(estimate: Estimate) -> None:
     for what, (values, length) in optional.items():
         if values is not None:
             require_array(values, (length,), what, np.number)
+
+
+def check_posterior(posterior: PosteriorDraws) -> None:
+    schema, by_draw = posterior.schema, posterior.sigma.shape
+    width = schema.intercept + schema.p
+    require(len(by_draw) == 2 and min(by_draw) > 0 and schema.outputs == 1, "the draws have the wrong shape")
+    require_array(posterior.coef, (*by_draw, width), "coefficients")
+    require_array(posterior.sigma, by_draw, "noise levels")
+    require_array(posterior.lam, by_draw, "lambdas")
+    require_array(posterior.r_hat, (width + 2,), "R-hats")
+    require_array(posterior.ess, (width + 2,), "effective sample sizes")
+    require_array(posterior.deviation, (schema.p,), "standard deviations")
+    require(np.isfinite(posterior.coef).all(), "a coefficient is not finite")
+    require(posterior.prior in ("laplace", "horseshoe"), "the prior is unknown")
 
 
 def check_baseline(baseline: Baseline) -> None:

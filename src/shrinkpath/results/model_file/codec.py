@@ -17,10 +17,12 @@ from shrinkpath.results.model_file.families import FAMILIES, FAMILY_BASES
 from shrinkpath.results.model_file.formulas import FORMULAS, refuse_training_rows
 from shrinkpath.results.model_file.record import Own, Record, require
 from shrinkpath.results.model_file.values import VALUE_BASES, VALUES
+from shrinkpath.results.posterior_draws import PosteriorDraws
 
 # The tags and the names of the fields are the file format. Renaming one makes older files unreadable.
 RECORDS = [
     Record("fit", Estimate, check=checks.check_estimate),
+    Record("posterior", PosteriorDraws, check=checks.check_posterior),
     Record("schema", Schema, check=checks.check_schema),
     Record("points", Points, check=checks.check_points),
     Record("description", Description),
@@ -85,7 +87,7 @@ def read(value: Any, functions: Mapping[str, Any]) -> Any:
         return parts
     tag = value[_TAG]
     if tag == _OWN:
-        name = value.get("name")
+        name: Any = value.get("name")
         require(isinstance(name, str) and name in functions, "it uses a function that it does not list")
         return Own(name, functions[name])
     require(isinstance(tag, str) and tag in _BY_TAG, f"it has a record of the unknown type {tag!r:.50}")

@@ -1,6 +1,5 @@
 """Records for a fitted formula: its terms, its levels and the layout of its columns."""
 
-from collections.abc import Sized
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +25,7 @@ def refuse_training_rows(encoder: Encoder, rows: int) -> None:
     """What `x.dropna()` or `x.unique()` leaves in a term is the data itself."""
     for expression in encoder._plan.expressions:
         statistics = [statistic_of(node) for node in walk(expression.root) if isinstance(node, Call) and node.frozen]
-        sizes = [np.size(statistic) for statistic in statistics if isinstance(statistic, Sized)]
+        sizes = [np.size(statistic) for statistic in statistics]
         require(
             max(sizes, default=0) <= max(_FEW_VALUES, rows / 2),
             f"{expression.label} keeps a value for most training rows. If the file is meant to hold them, "
@@ -46,7 +45,9 @@ def _levels(levels: list, suffixes: list[str], coding: int | np.ndarray) -> Leve
 def _encoder_parts(encoder: Encoder) -> dict[str, Any]:
     layout = encoder._layout
     if markers := len(encoder._block.marked):  # an encoder adds these columns itself
-        layout = replace(layout, pieces=layout.pieces[:-1], names=layout.names[:-markers], terms=layout.terms[:-markers])
+        layout = replace(
+            layout, pieces=layout.pieces[:-1], names=layout.names[:-markers], terms=layout.terms[:-markers]
+        )
     return {
         "plan": encoder._plan,
         "layout": layout,

@@ -41,7 +41,7 @@ class Record:
         """The annotation of each."""
         maker: Any = self.build or self.kind
         has_constructor = inspect.isclass(maker) and not is_dataclass(maker) and not issubclass(maker, tuple)
-        hints = typing.get_type_hints(maker.__init__ if has_constructor else maker)  # type: ignore[misc]
+        hints = typing.get_type_hints(maker.__init__ if has_constructor else maker)
         return {name: hints[name] for name in inspect.signature(maker).parameters}
 
     def take_apart(self, value: Any) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def conforms(value: Any, hint: Any) -> bool:
     if hint is float and isinstance(value, float):
         return True
     if hint in (int, float):
-        return isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) <= _LARGEST_COUNT
+        return isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(int(value)) <= _LARGEST_COUNT
     if not isinstance(value, origin or hint):
         return False
     if origin in (dict, Mapping):

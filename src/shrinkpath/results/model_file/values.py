@@ -13,20 +13,21 @@ import pandas as pd
 from shrinkpath.errors import DataError
 from shrinkpath.results.model_file.record import Record, require
 
-# A few bytes of a file can describe a range, an empty array or padded text of any size. This bounds their entries.
-_MOST_IMPLIED = 2**24
+# Of one array. A few bytes could otherwise describe a range, an empty array or padded text of any size.
+_MOST_ENTRIES = 2**24
 _DTYPE = re.compile(r"bool|object|str|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(\w{1,2})\]")
 _ZONE = re.compile(r"[\w+-]+(/[\w+-]+){0,2}")
 _NOT_FINITE = {"nan", "inf", "-inf"}
-_ENTRY_TYPES = {"b": {bool}, "f": {float, str}, "U": {str}} | dict.fromkeys("iuMm", frozenset({int}))
+_ENTRY_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, str}, "U": {str}} | {kind: {int} for kind in "iuMm"}
 Unit = Literal["s", "ms", "us", "ns"]
 
 
 def _array_parts(array: np.ndarray) -> dict[str, Any]:
+    require(array.size <= _MOST_ENTRIES, f"it is too large: an array has over {_MOST_ENTRIES:,} entries")
     flat, kind = array.ravel(), array.dtype.kind
     dtype = "str" if kind == "U" else array.dtype.name
     require(_DTYPE.fullmatch(dtype), f"it holds an array of type {dtype}. Convert that to float64 and fit again")
-    values = (flat.astype(np.int64) if kind in "Mm" else flat).tolist()
+    values: list = (flat.astype(np.int64) if kind in "Mm" else flat).tolist()
     if kind == "f":
         for place in np.flatnonzero(~np.isfinite(flat)).tolist():
             values[place] = repr(values[place])
@@ -37,7 +38,7 @@ def _array(dtype: str, shape: list[int], values: list) -> np.ndarray:
     require(_DTYPE.fullmatch(dtype), "an array has an unknown type")
     require(len(shape) <= 32 and min(shape, default=0) >= 0, "an array has an impossible shape")
     require(math.prod(shape) == len(values), "an array's shape does not match its number of values")
-    require(values or math.prod(filter(None, shape)) <= _MOST_IMPLIED, "an empty array is too large")
+    require(values or math.prod(filter(None, shape)) <= _MOST_ENTRIES, "an empty array is too large")
     kind = np.dtype(dtype).kind
     if kind == "O":
         return np.fromiter(values, object, len(values)).reshape(shape)
@@ -46,7 +47,7 @@ def _array(dtype: str, shape: list[int], values: list) -> np.ndarray:
     if kind == "f" and str in types:
         require({x for x in values if isinstance(x, str)} <= _NOT_FINITE, "an array of numbers holds text")
     if kind == "U":
-        require(len(values) * max(map(len, values), default=0) <= _MOST_IMPLIED, "an array of text is too large")
+        require(len(values) * max(map(len, values), default=0) <= _MOST_ENTRIES, "an array of text is too large")
     with np.errstate(over="raise"):
         return np.array(values, np.int64 if kind in "Mm" else dtype).astype(dtype, copy=False).reshape(shape)
 
@@ -85,7 +86,7 @@ def _map(keys: list, values: list) -> dict:
 
 
 def _range(start: int, stop: int, step: int) -> range:
-    require(len(range(start, stop, step)) <= _MOST_IMPLIED, "a range is too large")
+    require(len(range(start, stop, step)) <= _MOST_ENTRIES, "a range is too large")
     return range(start, stop, step)
 
 

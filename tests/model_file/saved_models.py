@@ -1,0 +1,138 @@
+"""One model of each kind. Run this file to remake saved/, which is right only until the format is released."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import shrinkpath
+from shrinkpath import AdaptiveLasso, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, families
+from shrinkpath.results.model_file.codec import RECORDS
+
+SAVED = Path(__file__).parent / "saved"
+X = ["x", "z", "k"]
+
+
+def rows(n=120, seed=0):
+    rng = np.random.default_rng(seed)
+    d = pd.DataFrame({"x": rng.normal(size=n), "z": rng.uniform(1, 3, n), "k": rng.integers(1, 4, n)})
+    d["g"] = rng.choice(["a", "b", "é<c>"], n)
+    d["size"] = pd.Categorical(rng.choice(["S", "M", "L"], n), ["S", "M", "L"])
+    d["flag"] = rng.random(n) < 0.5
+    d["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 700, n), unit="D")
+    eta = 0.6 * d["x"] + 0.5 * d["z"] * (d["g"] == "b") + 0.3 * d["k"] - 1
+    d["y"] = eta + rng.normal(size=n)
+    d["count"] = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n))
+    d["amount"] = rng.gamma(5, np.exp(eta / 3))
+    d["sick"] = np.where(d["y"] > 0, "yes", "no")
+    d["grade"] = np.digitize(d["y"], [-0.5, 0.5])
+    d["time"] = np.ceil(20 * rng.exponential(np.exp(-eta)).clip(0, 1))
+    d["event"] = rng.random(n) < 0.8
+    for name in ("x", "g", "k", "day"):
+        d[f"{name}_gaps"] = d[name].mask(rng.random(n) < 0.15)
+    return d
+
+
+class Geometric(families.Family):
+    def __init__(self, spread=1.0):
+        self.spread = spread
+
+    def variance(self, mu):
+        return mu * (1 + mu / self.spread)
+
+    def deviance(self, y, mu):
+        r = self.spread
+        return 2 * (y * np.log(np.maximum(y, 1e-300) / mu) - (r + y) * np.log((r + y) / (r + mu)))
+
+
+class Cauchit(families.Link):
+    def link(self, mu):
+        return np.tan(np.pi * (mu - 0.5))
+
+    def inverse(self, eta):
+        return 0.5 + np.arctan(eta) / np.pi
+
+    def derivative(self, eta):
+        return 1 / (np.pi * (1 + eta**2))
+
+
+def dose(x, top=1.0):
+    return np.minimum(x, top)
+
+
+FUNCTIONS = {"dose": dose, "Geometric": Geometric, "Cauchit": Cauchit()}
+TERMS = (
+    "y ~ ns(x, df=3) + bs(z, df=4) + poly(k, 2) + cr(x, df=3, constraints='center') + scale(z):g + cut(z, 3)"
+    " + I(x > median(x)) + np.log(z) + day.dt.month + I(day > as.Date('2021-01-01'))"
+    " + I(z - z.mean()) + I(g %in% c('a', 'b')):x + offset(z / 10)"
+)
+CONTRASTS = "y ~ 0 + flag + C(g, contr.sum) * x + ordered(size) + C(k, contr.helmert):z + relevel(factor(k), ref=2)"
+
+
+def lasso(formula, at=0.01, **options):
+    return lambda d: Lasso(formula, d, **options).fit(at)
+
+
+MODELS = {
+    "gaussian": lambda d: ElasticNet("y ~ x + z * g + size", d, l1_ratio=0.5, weights="z").cv(3).at("1se"),
+    "relaxed": lambda d: Lasso("y ~ x + z * g", d).cv(3, gamma=[0.5]).at("min"),
+    "unpenalised": lambda d: Ridge("y ~ x + g", d).fit(0),
+    "empty": lasso("y ~ x + g", 100),
+    "arrays": lambda d: Lasso.from_arrays(d[X], d["y"]).fit("bic"),
+    "terms": lasso(TERMS),
+    "contrasts": lasso(CONTRASTS),
+    "groups": lasso("y ~ x + g + size", groups="terms"),
+    "imputed": lambda d: Lasso(
+        "y ~ . + factor(k_gaps) - k_gaps", d[["y", "z", *d.filter(like="_gaps")]], missing="impute"
+    ).fit(0.001),
+    "binomial": lasso("sick ~ x + g", family="binomial"),
+    "probit": lasso("sick ~ x + g", family=families.Binomial("probit")),
+    "cloglog": lasso("cbind(count, k) ~ x + g", family=families.Binomial("cloglog")),
+    "poisson": lasso("count ~ x + g", family="poisson", offset="z"),
+    "sqrt_link": lasso("amount ~ x + g", family=families.Poisson("sqrt")),
+    "gamma": lasso("amount ~ x + g", family=families.Gamma("inverse")),
+    "inverse_gaussian": lasso("amount ~ x + g", family="inverse_gaussian"),
+    "tweedie": lasso("count ~ x + g", family=families.Tweedie(1.3)),
+    "negative_binomial": lasso("count ~ x + g", family="negative_binomial"),
+    "multinomial": lasso("grade ~ x + g", family=families.Multinomial(grouped=True)),
+    "mgaussian": lasso("cbind(y, amount) ~ x + g", family="mgaussian"),
+    "cox": lasso("Surv(time, event) ~ x + g + strata(size)", family="cox"),
+    "own_function": lasso("y ~ dose(x, top=0.5) + z.apply(dose) + k.astype(float)"),
+    "own_family": lasso("count ~ x + g", family=Geometric(2.5)),
+    "own_link": lasso("sick ~ x + g", family=families.Binomial(Cauchit())),
+    "adaptive": lambda d: AdaptiveLasso("y ~ x + z + g", d).fit(0.01),
+    "square_root": lambda d: SqrtLasso("y ~ x + z + g", d).fit(0.05),
+    "lars": lambda d: Lars("y ~ x + z + g", d).fit(0.05),
+}
+
+
+def fitted(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", shrinkpath.DataWarning)
+        return MODELS[name](rows())
+
+
+def answers(model, new):
+    """Its predictions, and its survival curves if it has any."""
+    found = {"predictions": np.asarray(model.predict(new)).tolist()}
+    if isinstance(getattr(model, "family", None), families.Cox):
+        found["survival"] = model.survival(new, times=[1, 5, 15]).to_numpy().tolist()
+    return found
+
+
+def record_fields():
+    return {record.tag: list(record.fields) for record in RECORDS}
+
+
+if __name__ == "__main__":
+    new = rows(8, seed=1)
+    new.to_csv(SAVED / "new_rows.csv", index=False)
+    expected = {}
+    for name in MODELS:
+        model = fitted(name)
+        model.save(SAVED / f"{name}.json")
+        expected[name] = answers(model, new) | {"summary": repr(model.summary()).splitlines()}
+    (SAVED / "_expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    (SAVED / "_records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")
