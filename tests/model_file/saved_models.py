@@ -83,6 +83,7 @@ MODELS = {
     "arrays": lambda d: Lasso.from_arrays(d[X], d["y"]).fit("bic"),
     "terms": lasso(TERMS),
     "contrasts": lasso(CONTRASTS),
+    "fused": lasso("y ~ fused(x, knots=6) + fused(z, order=2, knots=4) + fused(ordered(size)) + fused(day, 1)", 1e-4),
     "groups": lasso("y ~ x + g + size", groups="terms"),
     "imputed": lambda d: Lasso(
         "y ~ . + factor(k_gaps) - k_gaps", d[["y", "z", *d.filter(like="_gaps")]], missing="impute"

@@ -44,7 +44,7 @@ def test_a_loaded_model_is_the_same_to_the_last_bit(name, path):
     if isinstance(model, Fit):
         y = NEW["y"] if name == "arrays" else None
         assert loaded.assess(NEW, y).metrics.equals(model.assess(NEW, y).metrics)
-        assert vars(loaded.family).keys() == vars(model.family).keys()
+        assert vars(loaded.family).keys() >= vars(model.family).keys()
     first = path.read_bytes()
     loaded.save(path)
     assert path.read_bytes() == first
@@ -222,7 +222,7 @@ for name in MODELS:
     model = shrinkpath.load(SAVED / f"{name}.json", FUNCTIONS)
     answers(model, new), repr(model.summary())
     if isinstance(model, shrinkpath.Fit) and name != "cox":
-        model.assess(new, new["y"] if name == "arrays" else None).metrics
+        model.assess(new, new["y"] if name == "arrays" else None)[model.family.metric_names[0]]
 wide = shrinkpath.load("model.json")
 for matrix in (np.ones((1, 200)), np.ones((20_000, 200)), scipy.sparse.eye_array(200)):
     wide.predict(matrix)

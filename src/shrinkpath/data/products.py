@@ -1,12 +1,15 @@
 """A design times one fit's coefficients, by NumPy and SciPy alone, so that predicting compiles nothing."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
 from shrinkpath import parallel
 from shrinkpath.design import Design
-from shrinkpath.design.dense import Dense
+from shrinkpath.design.design import Block
 from shrinkpath.design.sparse import Sparse
+from shrinkpath.design.steps import Steps
 
 # Columns are copied out of the design before a product if they are fewer than this share of it.
 COPY_SHARE = 1 / 8
@@ -29,7 +32,9 @@ def library_product(design: Design, columns: np.ndarray, coefs: np.ndarray) -> n
     return total
 
 
-def _block_product(block: Dense | Sparse, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+def _block_product(block: Block, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+    if isinstance(block, Steps):
+        return _step_product(block.columns(columns), coefs)
     few = len(columns) <= COPY_SHARE * block.p
     if not few:
         given, coefs = coefs, np.zeros((len(coefs), block.p))
@@ -46,6 +51,26 @@ def _block_product(block: Dense | Sparse, columns: np.ndarray, coefs: np.ndarray
         np.matmul(coefs, part.T, out=out[:, rows])
 
     parallel.map_over(multiply, parallel.shares(block.n, block.n * coefs.shape[1]))
+    return out
+
+
+def _step_product(block: Steps, coefs: np.ndarray) -> np.ndarray:
+    """Each bin's polynomial follows from that of the bin before by Taylor's formula, and each row looks its own up."""
+    table = np.zeros((len(coefs), block.table_size))
+    table[:, block.places] = coefs
+    out = np.zeros((len(coefs), block.n))
+    for term in block.terms:
+        widths = np.diff(term.edges)
+        for power in range(term.order, -1, -1):
+            gains = table[:, term.cells(power)]
+            for higher in range(power + 1, term.order + 1):
+                gains[:, 1:] += (
+                    math.comb(higher, power) * widths ** (higher - power) * table[:, term.cells(higher)[:-1]]
+                )
+            table[:, term.cells(power)] = gains.cumsum(axis=1)
+            entry = term.entries[power]
+            found = table.take(block.cells[:, entry], axis=1)
+            out += found * block.powers[:, entry] if power else found
     return out
 
 

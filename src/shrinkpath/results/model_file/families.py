@@ -23,6 +23,12 @@ def _cox(ties: Literal["efron", "breslow"], baseline: Baseline | None) -> famili
     return family
 
 
+def _negative_binomial(theta: float | None, theta_estimated: bool) -> families.NegativeBinomial:
+    family = families.NegativeBinomial(theta)
+    family.theta_estimated = theta_estimated
+    return family
+
+
 def _is_setting(value: Any) -> bool:
     if type(value) in (tuple, list):
         return all(map(_is_setting, value))
@@ -66,7 +72,7 @@ FAMILIES = [
     Record("gamma", families.Gamma),
     Record("inverse_gaussian", families.InverseGaussian),
     Record("tweedie", families.Tweedie),
-    Record("negative_binomial", families.NegativeBinomial),
+    Record("negative_binomial", families.NegativeBinomial, _negative_binomial),
     Record("cox", families.Cox, _cox),
     Record("baseline_hazard", Baseline, check=check_baseline),
     Record("identity_link", links.Identity),

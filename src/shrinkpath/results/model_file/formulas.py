@@ -8,6 +8,7 @@ import numpy as np
 from shrinkpath.formula.contrasts import Contrast
 from shrinkpath.formula.encoder import Encoder
 from shrinkpath.formula.expressions import Call, Column, Expression, walk
+from shrinkpath.formula.fusion import FusedPiece, Fusion
 from shrinkpath.formula.imputation import Imputation
 from shrinkpath.formula.layout import BothTruthValues, Layout, Levels, Part, Product
 from shrinkpath.formula.limits import MAX_COLUMNS
@@ -68,6 +69,10 @@ def _check_encoder(encoder: Encoder) -> None:
         if isinstance(piece, Run):
             require(filled == piece.start <= piece.stop, "the numeric columns are out of order")
             filled = piece.stop
+        elif isinstance(piece, FusedPiece):
+            is_factor = piece.fusion.levels is not None
+            fits = piece.variable in plan.variables and is_factor == (piece.variable in encoder._factors)
+            require(fits, "a fused term does not match its variable")
         else:
             for part in piece.parts:
                 _check_part(part, plan.variables[part.variable], encoder._factors.get(part.variable))
@@ -98,6 +103,14 @@ def _check_product(product: Product) -> None:
         require(part.width >= 0 and width <= MAX_COLUMNS, "a term has an impossible number of columns")
 
 
+def _check_fusion(fusion: Fusion) -> None:
+    edges = fusion.edges
+    require(fusion.order in (0, 1, 2), "a fused term has an impossible order")
+    require_array(edges, (max(edges.size, 1),), "a fused term's knots")
+    require(np.isfinite(edges).all() and (edges[1:] > edges[:-1]).all(), "a fused term's knots are out of order")
+    require(fusion.levels is not None or not fusion.has_gap_level, "a fused number has a level for gaps")
+
+
 def _check_response(response: Response) -> None:
     require(response.form in ("single", "cbind", "Surv"), "the response is of an unknown form")
     require(response.parts and (response.form != "single" or len(response.parts) == 1), "the response lacks its parts")
@@ -112,6 +125,8 @@ FORMULAS = [
     Record("layout", Layout),
     Record("product", Product, check=_check_product),
     Record("part", Part),
+    Record("fused_piece", FusedPiece),
+    Record("fusion", Fusion, check=_check_fusion),
     Record("both_truth_values", BothTruthValues),
     Record("levels", Levels, _levels),
     Record("contrast", Contrast),

@@ -18,7 +18,7 @@ _MOST_ENTRIES = 2**24
 _DTYPE = re.compile(r"bool|object|str|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[(\w{1,2})\]")
 _ZONE = re.compile(r"[\w+-]+(/[\w+-]+){0,2}")
 _NOT_FINITE = {"nan", "inf", "-inf"}
-_ENTRY_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, str}, "U": {str}} | {kind: {int} for kind in "iuMm"}
+_ENTRY_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, str}, "U": {str}, **{kind: {int} for kind in "iuMm"}}
 Unit = Literal["s", "ms", "us", "ns"]
 
 
