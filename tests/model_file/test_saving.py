@@ -207,6 +207,13 @@ def test_predictions_are_the_plain_product(store, lam, path):
     assert_array_equal(reloaded(fit, path).predict(store(matrix)), fit.predict(store(matrix)))
 
 
+def test_fused_predictions_are_the_plain_product():
+    model = Ridge("cbind(y, amount) ~ fused(x) + g + fused(z, order=2) + fused(time, order=1)", D, family="mgaussian")
+    fit = model.fit(0.1)
+    coefs = fit.coef.to_numpy()
+    assert_allclose(fit.predict(D), coefs[0] + np.asarray(model.design_matrix()) @ coefs[1:], atol=1e-10)
+
+
 WITHOUT_KERNELS = """
 import warnings, numpy as np, scipy.sparse, shrinkpath
 from saved_models import FUNCTIONS, MODELS, SAVED, answers, rows
