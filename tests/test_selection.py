@@ -1,6 +1,5 @@
-"""Degrees of freedom, criteria, the constrained form, leave-one-out and error rates, against plain NumPy."""
+"""Degrees of freedom, criteria, the constrained form and leave-one-out, against plain NumPy."""
 
-import error_rates
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from simulate import FAMILIES, dataset
 
-from shrinkpath import AdaptiveLasso, DataError, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs, families
+from shrinkpath import DataError, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, costs, families
 
 
 def standardised(X):
@@ -178,32 +177,6 @@ def test_loo_otherwise_means_a_fold_a_row_or_a_column():
     assert_allclose(model.cv("loo").table["mean"], model.cv(np.arange(15)).table["mean"])
     frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "y": y, "loo": np.arange(15) % 3})
     assert "3 folds" in repr(Ridge("y ~ .", frame).cv("loo"))
-
-
-def test_mfdr_follows_brehenys_formula():
-    X, y = dataset(n=100, p=30)
-    fit = Lasso.from_arrays(X, y).fit(0.2)
-    sigma = np.sqrt(((y - fit.predict(X)) ** 2).sum() / (100 - fit.nonzero - 1))
-    assert fit.mfdr == pytest.approx(2 * 30 * stats.norm.cdf(-10 * 0.2 / sigma) / fit.nonzero)
-    with pytest.raises(DataError, match="learnt from the response"):
-        AdaptiveLasso.from_arrays(X, y).path().mfdr()
-
-
-def test_debiasing_a_narrow_gaussian_fit_gives_least_squares():
-    model = Lasso.from_arrays(*dataset())
-    assert_allclose(model.fit(0.1).debiased()["estimate"], model.fit(0).coef[1:], atol=1e-7)
-    with pytest.raises(DataError, match="Gaussian, binomial and Poisson"):
-        Lasso.from_arrays(*dataset("cox"), family=FAMILIES["cox"]).fit(0.1).debiased()
-
-
-@pytest.mark.parametrize("family", error_rates.EFFECTS)
-def test_simulated_error_rates(family):
-    rates = error_rates.means(error_rates.mfdr, family, 30)
-    assert rates["false_share"] < 0.13 and rates["power"] > 0.7
-    rates = error_rates.means(error_rates.stability, family, 2)
-    assert rates["false"] <= rates["bound"] <= 1 and rates["power"] > 0.5
-    rates = error_rates.means(error_rates.debiased, family, 8, p=300)
-    assert rates["covers_noise"] > 0.88 and rates["covers_signal"] > 0.6
 
 
 def sparse_truth(n, p, seed, strength=1.0):

@@ -1,14 +1,18 @@
 """Standard errors and tests for a fit without a penalty."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
 from shrinkpath import costs
 from shrinkpath.data.points import Points
+from shrinkpath.data.samples import LikelihoodSample, require_rows
+from shrinkpath.families.partial_likelihood import PartialLikelihood
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.traces import spectrum
-from shrinkpath.inference.dispersion import estimated_dispersion
+from shrinkpath.inference.dispersion import dispersion, known_dispersion
 from shrinkpath.inferences import Inference
 
 
@@ -20,8 +24,22 @@ def why_not(fitter: Fitter) -> str | None:
         "the rows do not outnumber the columns": objective.is_wide,
         f"there are more than {costs.TRACE_ONCE:,} columns": objective.penalty.size > costs.TRACE_ONCE,
         "there are no coefficients": objective.penalty.size == 0,
+        "unequal weights call for robust ones, which need the rows in memory": (
+            objective.sample.in_memory is None and needs_sandwich(objective)
+        ),
     }
     return fitter.why_not(Inference.STANDARD_ERRORS) or next(filter(reasons.get, reasons), None)
+
+
+def needs_sandwich(objective: Objective) -> bool:
+    """Whether the weights are sampling weights.
+
+    The variance of a class, a count or a survival time follows from its mean, so its weight cannot be a precision.
+    """
+    if not objective.family.fixed_dispersion:
+        return False
+    weighting = cast(LikelihoodSample, objective.sample).weighting
+    return not weighting.equal and (weighting.counted or not objective.family.by_rows)
 
 
 def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, float]:
@@ -40,23 +58,40 @@ def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, fl
     contrasts *= scale
     projected = contrasts @ vectors
     estimable = (projected**2).sum(axis=1) > (1 - 1e-8) * (contrasts**2).sum(axis=1)
-    # As in R's glm, a family that fixes the dispersion takes the weights at face value.
-    dispersion = 1.0 if objective.family.fixed_dispersion else estimated_dispersion(objective, point, len(values))
-    variances = projected**2 @ (dispersion / statistics.weight / values)
+    robust = needs_sandwich(objective)
+    if robust:
+        variances = _sandwich_variances(objective, point, projected / values @ vectors.T * scale)
+    else:
+        variances = projected**2 @ (dispersion(objective, point, len(values)) / statistics.weight / values)
     errors = np.full(intercept + len(statistics.mean), np.nan)
     errors[np.append(columns + intercept, 0)[: len(theta)]] = np.where(estimable, np.sqrt(variances), np.nan)
-    return errors, np.inf if objective.family.fixed_dispersion else statistics.n - len(values)
+    return errors, np.inf if robust or known_dispersion(objective) else statistics.n - len(values)
 
 
-def wald_table(estimates: np.ndarray, errors: np.ndarray, df: float, level: float) -> pd.DataFrame:
+def _sandwich_variances(objective: Objective, point: Points, influence: np.ndarray) -> np.ndarray:
+    """Each row of `influence` says how far one coefficient moves with the gradient."""
+    rows = require_rows(objective.sample, "A robust standard error")
+    design = rows.row_problem(objective.scaling, rows.statistics.weight).design
+    likelihood, eta = objective.family.likelihood(rows.outcome, rows.statistics.weight), rows.predictor(point)
+    # Each of a row's m copies has 1/m of its score.
+    per_copy = 1 / np.maximum(rows.outcome.copies, 1)
+    if isinstance(likelihood, PartialLikelihood):
+        scores = likelihood.score_residuals(eta[0], design.dense())
+        products = scores * per_copy @ scores.T
+    else:
+        products = design.gram(likelihood.evaluate(eta)[1][0, 0] ** 2 * per_copy)
+    return np.vecdot(influence @ products, influence)
+
+
+def wald_table(estimates: np.ndarray, errors: np.ndarray, df: float | np.ndarray, level: float) -> pd.DataFrame:
     """Two-sided tests and intervals, from Student's t, or the normal if `df` is infinite."""
     from scipy import special  # slow to import
 
     tail = (1 + level) / 2
     with np.errstate(all="ignore"):
         statistic = estimates / errors
-        reach = errors * (special.ndtri(tail) if df == np.inf else special.stdtrit(df, tail))
-    below = special.ndtr(-abs(statistic)) if df == np.inf else special.stdtr(df, -abs(statistic))
+        reach = errors * np.where(df == np.inf, special.ndtri(tail), special.stdtrit(df, tail))
+    below = np.where(df == np.inf, special.ndtr(-abs(statistic)), special.stdtr(df, -abs(statistic)))
     return pd.DataFrame(
         {
             "std_error": errors,

@@ -27,10 +27,15 @@ class Findings:
     df: float
     standard_errors: np.ndarray | None  # the intercept's first
     test_df: float  # of the tests that go with them
+    robust_errors: bool  # they are sandwich errors
     why_no_errors: str | None
-    expected_false: float | None  # among the selected columns
-    selected: int  # the nonzero columns among the penalised
+    local_fdr: np.ndarray | None  # for each nonzero column; NaN for one that is not penalised
     why_no_mfdr: str | None
+
+    @property
+    def selected_fdr(self) -> np.ndarray | None:
+        """The local false discovery rates of the nonzero columns among the penalised."""
+        return None if self.local_fdr is None else self.local_fdr[~np.isnan(self.local_fdr)]
 
 
 @dataclass(frozen=True)

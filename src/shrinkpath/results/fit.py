@@ -43,7 +43,7 @@ class Fit(Immutable):
     def _with_findings(self) -> Estimate:
         if self._training is None:
             return self._estimate
-        return replace(self._estimate, findings=self._training.findings())
+        return replace(self._estimate, findings=self._training.findings(self._estimate))
 
     @lazy
     def _whole(self) -> Estimate:
@@ -138,12 +138,12 @@ class Fit(Immutable):
 
     @property
     def mfdr(self) -> float:
-        """The marginal false discovery rate: the share of selected columns expected by chance alone."""
-        findings = self._findings
-        if findings.expected_false is None:
-            reason = findings.why_no_mfdr or "nothing is penalised"
+        """The share of the selected columns expected by chance: the mean of their local false discovery rates."""
+        rates = self._findings.selected_fdr
+        if rates is None:
+            reason = self._findings.why_no_mfdr or "nothing is penalised"
             raise DataError(f"This fit has no marginal false discovery rate, because {reason}.")
-        return findings.expected_false / max(findings.selected, 1)
+        return float(rates.sum() / max(len(rates), 1))
 
     @property
     def family(self) -> Family:
@@ -180,8 +180,8 @@ class Fit(Immutable):
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient, zeros included: `term`, `estimate`, `standardized` and `penalised`.
 
-        Where they apply it adds the odds, rate or hazard ratio, `entered_at` and `fold_share`. A fit
-        without a penalty has `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high` at `level`.
+        Where they apply it adds the odds, rate or hazard ratio, `local_fdr`, `entered_at` and `fold_share`.
+        A fit without a penalty has `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high` at `level`.
         """
         return terms.of_estimate(self._whole, options.number("level", level, 0, 1, open_ends=True))
 
@@ -222,11 +222,13 @@ class Fit(Immutable):
         eta = self._point.predictor(read.design, read.offset)
         return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n, times)
 
-    def debiased(self, terms: Any = None, level: float = 0.95) -> pd.DataFrame:
+    def debiased(self, terms: Any = None, level: float = 0.95, *, cluster: Any = None) -> pd.DataFrame:
         """Debiased-lasso estimates, confidence intervals and p-values, for Gaussian, binomial and Poisson.
 
         `terms` names columns or whole terms; the default is all, selected or not. Each interval holds by
         itself, in large samples and if few columns matter, so correct the p-values for their number.
+        The errors allow for unequal variances, and for dependence within each `cluster`: a column name, or
+        one label a row.
         """
         training = self._require_training("debiased()")
         training.fitter.require(Inference.DEBIASING)
@@ -234,11 +236,11 @@ class Fit(Immutable):
         if terms is None and schema.p > _MOST_DEBIASED:
             raise DataError(f"Each of {schema.p:,} intervals costs a fit. Name some with terms=[...].")
         wanted = np.arange(schema.p) if terms is None else options.named_columns(schema, "terms", terms)
-        df = self.df
+        clusters = None if cluster is None else training.clusters(cluster)
         with training.data.working():
-            estimates, errors = debias(training.fitter.objective, self._point, df, wanted)
+            estimates, errors, df = debias(training.fitter.objective, self._point, wanted, clusters)
         table = pd.DataFrame({"term": schema.coefficient_index[wanted + schema.intercept], "estimate": estimates})
-        return table.join(wald_table(estimates, errors, np.inf, level))
+        return table.join(wald_table(estimates, errors, df, level))
 
     def plot(
         self,

@@ -17,6 +17,7 @@ _RULES = {
 } | {name: f"the smallest {name.upper()}" for name in criteria.NAMES}
 _RULES |= {"aicc": "the smallest AICc", "cp": "the smallest Cp"}
 _HEADERS = {"estimate": "coefficient", "standardized": "standardised", "fold_share": "share of folds"}
+_HEADERS |= {"local_fdr": "local FDR"}
 _LONGEST_FORMULA = 300
 
 
@@ -59,10 +60,9 @@ def _facts(estimate: Estimate) -> dict[str, str]:
     if (held := estimate.held_out) is not None:
         extent = "one validation set" if held.folds == 1 else f"{held.folds:,} folds"
         facts[f"CV {held.metric}"] = f"{as_text(held.mean)} (standard error {as_text(held.se)}, {extent})"
-    if findings.expected_false is not None and findings.selected:
+    if (rates := findings.selected_fdr) is not None and len(rates):
         facts["Marginal FDR"] = (
-            f"{findings.expected_false / findings.selected:.1%} (up to {findings.expected_false:.3g} of the "
-            f"{findings.selected:,} selected are expected by chance)"
+            f"{rates.mean():.1%} ({rates.sum():.1f} of the {len(rates):,} selected are expected by chance)"
         )
     certificate = capitalised(estimate.description.certificate)
     return facts | {certificate: f"{point.kkt[0]:.1e} (tolerance {estimate.tol:g})"}
@@ -98,13 +98,17 @@ def of_estimate(estimate: Estimate, top: int) -> Summary:
         }
         tables = {_capped(name, len(part), top): _shown(_largest(part, top)) for name, part in parts.items()}
     title = "Unpenalised fit" if estimate.unpenalised else f"{capitalised(estimate.description.title)} fit"
-    return Summary(title, _facts(estimate), tables, (*_notes(estimate), *estimate.description.notes))
+    return Summary(
+        title, _facts(estimate), tables, (*_notes(estimate), *_score_notes(estimate), *estimate.description.notes)
+    )
 
 
 def _notes(estimate: Estimate) -> list[str]:
     findings, nonzero = estimate.found, len(estimate.point.columns)
     if findings.standard_errors is not None:
         notes = ["The tests hold only if these columns were chosen without looking at the response."]
+        if findings.robust_errors:
+            notes.append("The standard errors are robust ones, since the weights are unequal.")
         if np.isnan(findings.standard_errors).any():
             notes.append("A term without a standard error is constant, excluded or collinear with others.")
         return notes
@@ -120,6 +124,14 @@ def _notes(estimate: Estimate) -> list[str]:
     if estimate.selects and findings.why_no_mfdr:
         notes.append(f"The marginal false discovery rate is left out, because {findings.why_no_mfdr}.")
     elif estimate.selects:
-        notes.append("The marginal false discovery rate errs high when many columns carry signal.")
+        notes.append(
+            "A local FDR is the chance that a column this strong is noise. Their sum is the number expected by chance."
+        )
     cause = "selection" if estimate.selects else "shrinkage"
     return [*notes, f"Ordinary p-values are not valid after {cause}, so none are shown."]
+
+
+def _score_notes(estimate: Estimate) -> list[str]:
+    if estimate.held_out is None or estimate.chosen_by not in ("min", "1se"):
+        return []
+    return ["The CV score is optimistic, since it also chose this fit. model.validate() gives a score that is not."]

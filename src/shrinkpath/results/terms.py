@@ -8,6 +8,7 @@ import pandas as pd
 from shrinkpath.data.points import Points
 from shrinkpath.data.predictions import coefficient_array
 from shrinkpath.data.schema import Schema
+from shrinkpath.formula.structure import Structure
 from shrinkpath.inference.classical import wald_table
 from shrinkpath.results.estimate import Estimate
 
@@ -15,6 +16,10 @@ from shrinkpath.results.estimate import Estimate
 def ratio_column(schema: Schema) -> str | None:
     name = schema.family.ratio_name
     return name and name.replace(" ", "_")
+
+
+def _basis_columns(schema: Schema) -> np.ndarray:
+    return np.zeros(schema.p, bool) if schema.encoder is None else Structure(schema.encoder).basis_columns()
 
 
 def term_label(schema: Schema, column: int, output: int) -> str:
@@ -51,12 +56,13 @@ def of_estimate(estimate: Estimate, level: float) -> pd.DataFrame:
     columns |= {"estimate": values, "standardized": values * spread(estimate.deviation)}
     if ratio := ratio_column(schema):
         with np.errstate(over="ignore"):
-            columns[ratio] = np.where(coefficients < schema.intercept, np.nan, np.exp(values))
+            columns[ratio] = np.where(spread(_basis_columns(schema), True), np.nan, np.exp(values))
     columns["penalised"] = spread(penalised, False)
-    if estimate.entered is not None:
-        entered = np.full(schema.p, np.nan)
-        entered[estimate.point.columns] = estimate.entered
-        columns["entered_at"] = spread(np.where(penalised, entered, np.nan))
+    for name, of_nonzero in {"local_fdr": findings.local_fdr, "entered_at": estimate.entered}.items():
+        if of_nonzero is not None:
+            by_column = np.full(schema.p, np.nan)
+            by_column[estimate.point.columns] = of_nonzero
+            columns[name] = spread(np.where(penalised, by_column, np.nan))
     if estimate.fold_shares is not None:
         columns["fold_share"] = spread(np.where(penalised, estimate.fold_shares, np.nan))
     table = pd.DataFrame(columns)

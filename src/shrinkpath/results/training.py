@@ -1,18 +1,20 @@
 """A solved point together with its training problem, from which an Estimate is made."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
-from shrinkpath.errors import ConvergenceError
+from shrinkpath.data.samples import require_rows
+from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.families import Family
 from shrinkpath.fitting import relaxation
 from shrinkpath.fitting.degrees_of_freedom import refit_degrees_of_freedom
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.inference import classical, discoveries
+from shrinkpath.resampling.splits import cluster_codes
 from shrinkpath.results.estimate import Estimate, Findings, HeldOut
 
 
@@ -79,22 +81,24 @@ class Training:
             counts[point.columns] += point.active[0]
         return counts / len(fold_points)
 
-    def findings(self) -> Findings:
+    def findings(self, estimate: Estimate) -> Findings:
         fitter, point = self.fitter, self.penalised
         why_no_errors, why_no_mfdr = classical.why_not(fitter), discoveries.why_not(fitter)
-        errors, test_df, expected_false = None, np.inf, None
+        errors, test_df, local_fdr = None, np.inf, None
         with self.data.working():
             if fitter.is_unpenalised(point) and not why_no_errors:
                 errors, test_df = classical.standard_errors(fitter.objective, point)
             if self._selects and not why_no_mfdr:
-                expected_false = float(discoveries.false_discoveries(fitter, point)["expected_false"].iloc[0])
+                local_fdr = np.full(self.data.schema.p, np.nan)
+                local_fdr[point.columns] = discoveries.local_rates(fitter.objective, point)
+                local_fdr = local_fdr[estimate.point.columns]  # a relaxed fit may have fewer
             return Findings(
                 df=self._degrees_of_freedom(),
                 standard_errors=errors,
                 test_df=test_df,
+                robust_errors=errors is not None and classical.needs_sandwich(fitter.objective),
                 why_no_errors=why_no_errors,
-                expected_false=expected_false,
-                selected=int(discoveries.selected_counts(fitter.objective, point)[0]),
+                local_fdr=local_fdr,
                 why_no_mfdr=why_no_mfdr,
             )
 
@@ -107,6 +111,15 @@ class Training:
                 return self.fitter.entries_on_automatic_grid(self.penalised, columns)
             except ConvergenceError:
                 return None
+
+    def clusters(self, cluster: Any) -> np.ndarray:
+        """A number for the cluster of each training row, from a column's name or one label a row."""
+        require_rows(self.data.sample, "cluster")
+        if isinstance(cluster, str):
+            if self.data.schema.encoder is None:
+                raise DataError("With arrays, give cluster as one label a row. A column name needs a formula.")
+            cluster = self.data.labels_in(cluster)
+        return cluster_codes(self.data, cluster)
 
     def _degrees_of_freedom(self) -> float:
         df = self.fitter.degrees_of_freedom(self.penalised)[0]
