@@ -125,7 +125,11 @@ def test_debiased_intervals_cover_without_equal_independent_noise(experiment):
 
 def test_debiasing_refuses_where_it_would_not_cover():
     rng = np.random.default_rng(0)
-    for p, strength, problem in ((300, 1, "301 coefficients"), (80, 1, "rarer class"), (20, 30, "separate the classes")):
+    for p, strength, problem in (
+        (300, 1, "301 coefficients"),
+        (80, 1, "rarer class"),
+        (20, 30, "separate the classes"),
+    ):
         with pytest.raises(DataError, match=problem):
             error_rates.simulated(rng, "binomial", 200, p, 0, strength)[0].fit(0.05).debiased()
     with pytest.raises(DataError, match="Gaussian, binomial and Poisson"):

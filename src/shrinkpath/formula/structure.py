@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkpath.formula.encoder import Encoder
+from shrinkpath.formula.fusion import FusedPiece
 from shrinkpath.formula.layout import Product
 from shrinkpath.formula.plan import Run
 
@@ -16,7 +17,7 @@ class Structure:
     def __init__(self, encoder: Encoder) -> None:
         self._plan, self._layout, self._factors = encoder._plan, encoder._layout, encoder._factors
 
-    def _placed(self) -> Iterator[tuple[Product | Run, slice]]:
+    def _placed(self) -> Iterator[tuple[Product | Run | FusedPiece, slice]]:
         """Each piece of the design with its columns."""
         start = 0
         for piece in self._layout.pieces:

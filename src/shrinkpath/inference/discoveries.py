@@ -28,6 +28,7 @@ def why_not(fitter: Fitter) -> str | None:
     reasons = {
         "ridge selects nothing": not objective.spec.penalty.selects,
         "columns enter in groups": objective.penalty.grouped,
+        "the steps of a fused term are nested": bool(objective.sample.statistics.steps),
         "it needs the rows in memory": not objective.family.quadratic and objective.sample.in_memory is None,
     }
     return fitter.why_not(Inference.FALSE_DISCOVERIES) or next(filter(reasons.get, reasons), None)

@@ -13,6 +13,7 @@ _RULES = {
     "given": "as given",
     "min": "the best cross-validated score",
     "1se": "the simplest fit within one standard error of the best cross-validated score",
+    "plugin": "by the plug-in rule",
     "pivotal": "by the pivotal rule",
 } | {name: f"the smallest {name.upper()}" for name in criteria.NAMES}
 _RULES |= {"aicc": "the smallest AICc", "cp": "the smallest Cp"}
