@@ -1,7 +1,9 @@
 """One model of each kind. Run this file to remake saved/, which is right only until the format is released."""
 
+import datetime
 import json
 import warnings
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -62,13 +64,30 @@ def dose(x, top=1.0):
     return np.minimum(x, top)
 
 
-FUNCTIONS = {"dose": dose, "Geometric": Geometric, "Cauchit": Cauchit()}
+def lookup(g, table):
+    return np.array([table.get(level, 0) for level in g], float)
+
+
+FUNCTIONS = {"dose": dose, "lookup": lookup, "Geometric": Geometric, "Cauchit": Cauchit()}
 TERMS = (
     "y ~ ns(x, df=3) + bs(z, df=4) + poly(k, 2) + cr(x, df=3, constraints='center') + scale(z):g + cut(z, 3)"
     " + I(x > median(x)) + np.log(z) + day.dt.month + I(day > as.Date('2021-01-01'))"
     " + I(z - z.mean()) + I(g %in% c('a', 'b')):x + offset(z / 10)"
 )
 CONTRASTS = "y ~ 0 + flag + C(g, contr.sum) * x + ordered(size) + C(k, contr.helmert):z + relevel(factor(k), ref=2)"
+
+
+def constants(d):
+    """Names and variables of most of the types that JSON lacks."""
+    noon = pd.Timestamp("2020-06-01 12:00", tz="Europe/Paris")
+    table = {  # noqa: F841
+        "a": 1.5,
+        "b": np.float32(0.1),
+        ("é<c>", 1): [noon, noon.to_pydatetime(), noon.date(), noon.time(), pd.Period("2020-06"), noon - noon],
+        frozenset({1}): [datetime.timedelta(1), Decimal("1.10"), b"\xff", pd.Interval(0, 1), pd.NA, pd.NaT, {2}],
+        None: [range(3), slice(1), pd.Series([1, None], dtype="Int64"), pd.Categorical(["x"]), pd.DataFrame([[1.0]])],
+    }
+    return Lasso("y ~ x + lookup(g, table) + I(z - k.map(z.groupby(k).mean()))", d).fit(0.01)
 
 
 def lasso(formula, at=0.01, **options):
@@ -84,6 +103,7 @@ MODELS = {
     "terms": lasso(TERMS),
     "contrasts": lasso(CONTRASTS),
     "fused": lasso("y ~ fused(x, knots=6) + fused(z, order=2, knots=4) + fused(ordered(size)) + fused(day, 1)", 1e-4),
+    "constants": constants,
     "groups": lasso("y ~ x + g + size", groups="terms"),
     "imputed": lambda d: Lasso(
         "y ~ . + factor(k_gaps) - k_gaps", d[["y", "z", *d.filter(like="_gaps")]], missing="impute"

@@ -142,6 +142,12 @@ def test_terms_and_their_constants(term, path):
     assert_array_equal(reloaded(fit, path).predict(NEW), fit.predict(NEW))
 
 
+def test_a_fit_to_partitions(path):
+    partitions = pytest.importorskip("dask.dataframe").from_pandas(D[["y", "x", "g"]], npartitions=2)
+    fit = Lasso("y ~ scale(x) + g", partitions).fit(0.01)
+    assert_array_equal(reloaded(fit, path).predict(NEW), fit.predict(NEW))
+
+
 def test_what_is_the_users_own_must_be_passed(path):
     expit = special.expit
     fit = Ridge("count ~ dose(x) + expit(z) + I(k / dose(k.max()))", D, family=Geometric(3)).fit(0.1)

@@ -69,8 +69,9 @@ def write_atomically(content: bytes, path: str | os.PathLike) -> None:
 
 def read_bytes(path: str | os.PathLike) -> bytes:
     with Path(path).open("rb") as file:
-        _require_size(os.fstat(file.fileno()).st_size)
-        return file.read(LARGEST + 1)  # a pipe does not tell its size
+        size = os.fstat(file.fileno()).st_size
+        _require_size(size)
+        return file.read(size or LARGEST + 1)  # a pipe does not tell its size
 
 
 def _require_size(size: int) -> None:

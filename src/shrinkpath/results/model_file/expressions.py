@@ -159,6 +159,8 @@ def _kind(name: str) -> Kind:
 
 def _check_fill(fill: Fill) -> None:
     require(fill.kind in ("level", "logical", "number", "date", "duration"), "a fill is of an unknown kind")
+    if fill.kind in ("date", "duration"):
+        fill._scalar()  # which fails on other text
 
 
 EXPRESSIONS = [
