@@ -64,6 +64,9 @@ def _check_encoder(encoder: Encoder) -> None:
     require(encoder._factors.keys() <= plan.variables.keys(), "a factor is not among the formula's variables")
     if block.medians is not None:
         require_array(block.medians, (len(block.names),), "the medians")
+    fused = [piece.variable for piece in layout.pieces if isinstance(piece, FusedPiece)]
+    crossed = {variable for piece in layout.pieces if isinstance(piece, Product) for variable in piece.variables}
+    require(len(set(fused) - crossed) == len(fused), "a fused variable is in several terms")
     filled = 0
     for piece in layout.pieces:
         if isinstance(piece, Run):
