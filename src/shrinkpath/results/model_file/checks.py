@@ -66,6 +66,7 @@ def check_estimate(estimate: Estimate) -> None:
         "penalty factors": (estimate.penalty_factors, schema.p),
         "fold shares": (estimate.fold_shares, schema.p),
         "entry points": (estimate.entered, len(point.columns)),
+        "false discovery rates": (estimate.found.local_fdr, len(point.columns)),
         "standard errors": (estimate.found.standard_errors, schema.outputs * (schema.intercept + schema.p)),
     }
     for what, (values, length) in optional.items():
