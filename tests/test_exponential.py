@@ -4,7 +4,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from shrinkpath.kernels.exponential import exp, logistic
+from shrinkpath.families import Binomial
+from shrinkpath.families.outcome import Outcome
+from shrinkpath.kernels.exponential import exp
 
 MAGNITUDES = np.geomspace(1e-20, 700, 20_001)
 X = np.concatenate([-MAGNITUDES, [0], MAGNITUDES])
@@ -18,7 +20,7 @@ def test_exp_is_as_exact_as_its_argument():
 
 def test_the_logistic_loss_keeps_its_digits_in_both_tails():
     for y, sign in [(0.0, -1), (1.0, 1)]:
-        eta, losses = X[:, None].repeat(9, axis=1), np.empty(len(X))
-        logistic(eta, np.full(9, y), np.full(9, 1 / 9), losses)
+        likelihood = Binomial().likelihood(Outcome(np.full((1, 9), y), np.ones(9)), 9)
+        losses, gradient = likelihood.evaluate(X[:, None, None].repeat(9, axis=2))
         assert_allclose(losses, -special.log_expit(sign * X), rtol=2e-13)
-        assert_allclose(eta.sum(axis=1), -sign * special.expit(-sign * X), rtol=2e-13)
+        assert_allclose(gradient.sum(axis=(1, 2)), -sign * special.expit(-sign * X), rtol=2e-13)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from shrinkpath.errors import AbsentClass, DataError, some
-from shrinkpath.families.base import Family
+from shrinkpath.families.base import Family, Likelihood
+from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.families.links import Link, Logit, ProbabilityLink
 from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, from_counts, has_columns, x_log
 from shrinkpath.families.weighting import Weighting
 from shrinkpath.inferences import Inference
-from shrinkpath.kernels.exponential import logistic
+from shrinkpath.kernels.losses import LOGISTIC
 
 # Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
 PROBABILITY_FLOOR = 1e-5
@@ -75,11 +76,12 @@ class Binomial(Family):
             raise AbsentClass(f"Class {labels[int(mean[0] <= 0)]!r} has no rows of positive weight.")
         return self.link.link(mean)
 
-    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def likelihood(self, outcome: Outcome, total_weight: float) -> Likelihood:
         if isinstance(self.link, Logit):
-            eta, losses = np.ascontiguousarray(eta), np.empty(len(eta))
-            logistic(eta[:, 0], np.ascontiguousarray(y[0]), np.ascontiguousarray(w), losses)
-            return losses, eta
+            return CompiledLikelihood(self, outcome, total_weight, LOGISTIC)
+        return super().likelihood(outcome, total_weight)
+
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.link, ProbabilityLink):
             log_event, log_other, rise, fall = self.link.tails(eta)
             events, others = w * y[0], w * (1 - y[0])

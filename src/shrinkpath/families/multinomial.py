@@ -7,6 +7,7 @@ import numpy as np
 from shrinkpath.errors import AbsentClass, DataError, some
 from shrinkpath.families.base import FOR_SEVERAL_OUTPUTS, Family, Likelihood
 from shrinkpath.families.binomial import PROBABILITY_FLOOR
+from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.families.outcome import (
     Outcome,
     as_classes,
@@ -17,7 +18,7 @@ from shrinkpath.families.outcome import (
     x_log,
 )
 from shrinkpath.families.weighting import Weighting
-from shrinkpath.kernels.exponential import exp
+from shrinkpath.kernels.losses import SOFTMAX
 
 MOST_CLASSES = 1000
 
@@ -60,7 +61,7 @@ class Multinomial(Family):
         return Outcome((codes == np.arange(len(labels))[:, None]).astype(np.float64), weights, labels=labels)
 
     def likelihood(self, outcome: Outcome, total_weight: float) -> Likelihood:
-        return _Softmax(self, outcome.y, outcome.weights / total_weight)
+        return _Softmax(self, outcome, total_weight, SOFTMAX)
 
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
         if labels and not mean.all():
@@ -90,16 +91,6 @@ class Multinomial(Family):
     def deviance(self, y: np.ndarray, mu: np.ndarray) -> np.ndarray:
         return 2 * (x_log(y, y) - x_log(y, mu))
 
-    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        observed = w * y
-        eta -= eta.max(axis=1, keepdims=True)
-        linear = eta.reshape(len(eta), -1) @ observed.ravel()
-        odds = exp(eta)
-        total = odds.sum(axis=1)
-        odds *= (w / total)[:, None]
-        odds -= observed
-        return np.log(total) @ w - linear, odds
-
     def saturated_loss(self, y: np.ndarray, w: np.ndarray) -> float:
         return -float(x_log(y, y).sum(axis=0) @ w)
 
@@ -121,7 +112,7 @@ class Multinomial(Family):
         return bool(hits[outcome.weights > 0].all())
 
 
-class _Softmax(Likelihood):
+class _Softmax(CompiledLikelihood):
     """The multinomial likelihood, whose Hessian couples the classes."""
 
     def coupling(self, eta: np.ndarray) -> np.ndarray:

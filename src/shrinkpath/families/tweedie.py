@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from shrinkpath.errors import DataError
-from shrinkpath.families.base import SMALL_GAIN, Family
+from shrinkpath.families.base import SMALL_GAIN, Family, Likelihood
+from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.families.links import Link, Log
-from shrinkpath.families.outcome import require
+from shrinkpath.families.outcome import Outcome, require
 from shrinkpath.inferences import Inference
 from shrinkpath.kernels.exponential import exp
+from shrinkpath.kernels.losses import POWER_VARIANCE
 
 
 class Tweedie(Family):
@@ -43,21 +45,22 @@ class Tweedie(Family):
     def _loss_and_slope(self, y: np.ndarray, log_mu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """∫ (μ − y) / V(μ) dμ, and its derivative in log μ."""
         low, high = 1 - self.power, 2 - self.power
-        falling = y * exp(low * log_mu) if low else y
-        rising = exp(high * log_mu) if high else 1
+        falling = y * np.exp(low * log_mu) if low else y
+        rising = np.exp(high * log_mu) if high else 1
         return (rising / high if high else log_mu) - (falling / low if low else y * log_mu), rising - falling
 
     def _best_loss(self, y: np.ndarray) -> np.ndarray:
         return np.where(y > 0, self._loss_and_slope(y, np.log(np.where(y > 0, y, 1)))[0], 0)
 
-    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def likelihood(self, outcome: Outcome, total_weight: float) -> Likelihood:
         if isinstance(self.link, Log):
-            loss, slope = self._loss_and_slope(y, eta)
-        else:
-            mu = self.link.inverse(eta)
-            loss, slope = self._loss_and_slope(y, np.log(mu))
-            slope *= self.link.derivative(eta) / mu
-        slope *= w
+            return CompiledLikelihood(self, outcome, total_weight, POWER_VARIANCE, self.power)
+        return super().likelihood(outcome, total_weight)
+
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mu = self.link.inverse(eta)
+        loss, slope = self._loss_and_slope(y, np.log(mu))
+        slope *= w * self.link.derivative(eta) / mu
         return loss[:, 0] @ w, slope
 
     def saturated_loss(self, y: np.ndarray, w: np.ndarray) -> float:
@@ -82,16 +85,6 @@ class Poisson(Tweedie):
 
     def __init__(self, link: str | Link = "log") -> None:
         super().__init__(1, link)
-
-    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not isinstance(self.link, Log):
-            return super().loss_and_gradient(y, w, eta)
-        linear = eta[:, 0] @ (w * y[0])
-        mu = exp(eta)
-        loss = mu[:, 0] @ w - linear
-        mu -= y
-        mu *= w
-        return loss, mu
 
     def has_levelled_off(self, explained: Sequence[float]) -> bool:
         return explained[-1] - explained[-5] < 10 * SMALL_GAIN * explained[-1]

@@ -1,10 +1,10 @@
-"""exp and the logistic loss as loops that vectorise. Without AVX-512, NumPy takes one number at a time."""
+"""exp and log in a form that vectorises. Without AVX-512, NumPy takes one number at a time."""
 
 import math
 
 import numpy as np
 
-from shrinkpath.kernels.compile import InVector, Matrix, Vector, inlined, kernel
+from shrinkpath.kernels.compile import Vector, inlined, kernel
 
 _LOG_2 = math.log(2)
 # Beyond ± this, exp is infinite or is flushed to zero.
@@ -20,7 +20,7 @@ _HALFWAY = math.sqrt(2) - 1
 
 
 @inlined
-def _exp(x: float) -> float:
+def exp_of(x: float) -> float:
     """2^k exp(r), where x = k log 2 + r."""
     if x > _EXP_RANGE:
         x = _EXP_RANGE
@@ -36,7 +36,7 @@ def _exp(x: float) -> float:
 
 
 @inlined
-def _log1p(x: float) -> float:
+def log1p_of(x: float) -> float:
     """For x from 0 to 1. It is 2 atanh(x / (x + 2)), and a large 1 + x is first halved."""
     is_large = x > _HALFWAY
     s = (x - 1 if is_large else x) / (x + 3 if is_large else x + 2)
@@ -46,10 +46,19 @@ def _log1p(x: float) -> float:
     return 2 * s * series + (_LOG_2 if is_large else 0.0)
 
 
+@inlined
+def log_of(x: float) -> float:
+    """For a finite x of at least 1."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits >> _EXPONENT_BIT) - _BIAS
+    mantissa = np.int64(bits - (exponent << _EXPONENT_BIT)).view(np.float64)
+    return np.int32(exponent) * _LOG_2 + log1p_of(mantissa - 1)
+
+
 @kernel
 def _exponentiate(values: Vector) -> None:
     for i in range(values.size):
-        values[i] = _exp(values[i])
+        values[i] = exp_of(values[i])
 
 
 def exp(values: np.ndarray) -> np.ndarray:
@@ -57,20 +66,3 @@ def exp(values: np.ndarray) -> np.ndarray:
     values = np.ascontiguousarray(values, np.float64)
     _exponentiate(values.reshape(-1))
     return values
-
-
-@kernel
-def logistic(eta: Matrix, y: InVector, weights: InVector, losses: Vector) -> None:
-    """For each row of η, Σ w (log(1 + exp η) − y η). η is replaced by the gradient."""
-    for lane in range(len(eta)):
-        row = eta[lane]
-        total = 0.0
-        for i in range(row.size):
-            # The odds of the less likely class cannot overflow.
-            odds = _exp(-abs(row[i]))
-            less_likely = odds / (1 + odds)
-            favours_event = row[i] > 0
-            surprise = 1 - y[i] if favours_event else y[i]
-            total += weights[i] * (_log1p(odds) + surprise * abs(row[i]))
-            row[i] = weights[i] * (surprise - less_likely if favours_event else less_likely - surprise)
-        losses[lane] = total
