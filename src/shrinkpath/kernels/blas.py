@@ -37,3 +37,4 @@ def _routine(name: str) -> Any:
 
 
 dtrsv, dtrsm, dsyrk, ssyrk = (_routine(name) for name in ("dtrsv", "dtrsm", "dsyrk", "ssyrk"))
+dgemm = _routine("dgemm")

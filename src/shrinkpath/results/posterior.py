@@ -115,7 +115,9 @@ class Posterior(Immutable):
         both = np.column_stack([value.sigma.ravel(), value.lam.ravel()])
         scales = self._table(["sigma", "lambda"], both, np.array([-2, -1]), level).dropna(subset="r_hat")
         tables = {caption: _shown(terms, level), "Noise and shrinkage": _shown(scales, level)}
-        note = "No coefficient is shrunk to exactly zero. The intervals are credible intervals, and depend on the prior."
+        note = (
+            "No coefficient is shrunk to exactly zero. The intervals are credible intervals, and depend on the prior."
+        )
         return Summary(_TITLES[value.prior], facts, tables, (note,))
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 20, level: float = 0.95) -> "Axes":

@@ -9,7 +9,8 @@ import numpy as np
 
 from shrinkpath import parallel
 from shrinkpath.errors import ConvergenceError, DataError
-from shrinkpath.kernels import gibbs
+from shrinkpath.kernels.gibbs import advance
+from shrinkpath.kernels.gibbs_state import Chain, Record, Target
 from shrinkpath.kernels.vectors import TINY
 from shrinkpath.methods.bayesian.convergence import LEAST_ESS, MOST_R_HAT, Mixing, mixing
 from shrinkpath.methods.bayesian.reduction import Reduction
@@ -28,6 +29,10 @@ _RENEWED = 0.6
 _BETWEEN_CHECKS = 2e8
 # The cost, in multiplications, of the random numbers and roots for one coefficient.
 _COLUMN_COST = 2000
+# The horseshoe's collapsed sweep multiplies this many columns at a time.
+_SWEPT_AT_ONCE = 32
+# Metropolis steps for λ in an iteration: more where it mixes slowly, or where a factor costs little beside the rest.
+_LAM_STEPS = {("laplace", "tall"): 1, ("laplace", "wide"): 3, ("horseshoe", "tall"): 2, ("horseshoe", "wide"): 5}
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Run(NamedTuple):
 def run(reduction: Reduction, request: Request, names: Sequence) -> Run:
     """`names` are those of the coefficients."""
     target = _target(reduction, request)
-    chains = [_Chain(target, request.lam, stream, reduction) for stream in request.streams]
+    chains = [_Runner(target, request.lam, stream, reduction) for stream in request.streams]
     varying = np.r_[reduction.varying, len(names)]
     if request.lam is None:
         varying = np.r_[varying, len(names) + 1]
@@ -65,7 +70,7 @@ def run(reduction: Reduction, request: Request, names: Sequence) -> Run:
     while True:
         cost = count * thin + (0 if iterations else WARM_UP)
         with progress_bar(len(chains) * cost, "sampling on" if iterations else "sampling") as progress:
-            fresh = parallel.map_over(partial(_Chain.sample, count=count, thin=thin, progress=progress), chains)
+            fresh = parallel.map_over(partial(_Runner.sample, count=count, thin=thin, progress=progress), chains)
         iterations += cost
         kept = np.concatenate([kept, fresh], axis=1)
         del fresh
@@ -94,7 +99,7 @@ def _unconverged(found: Mixing, names: list, iterations: int, request: Request) 
     )
 
 
-def _target(reduction: Reduction, request: Request) -> gibbs.Target:
+def _target(reduction: Reduction, request: Request) -> Target:
     horseshoe = request.prior == "horseshoe"
     if reduction.fits_exactly and (horseshoe or request.lam is None):
         raise DataError(
@@ -107,7 +112,7 @@ def _target(reduction: Reduction, request: Request) -> gibbs.Target:
     # Without residual degrees of freedom λ can come near 0, where only the smaller matrix keeps its rank.
     wide = rows < p and (rows >= reduction.df or 3 * rows < 2 * p)
     columns = np.ascontiguousarray(matrix.T)
-    return gibbs.Target(
+    return Target(
         columns=columns,
         response=np.ascontiguousarray(response),
         leftover=leftover,
@@ -118,15 +123,14 @@ def _target(reduction: Reduction, request: Request) -> gibbs.Target:
         wide=wide,
         horseshoe=horseshoe,
         learns_lam=request.lam is None,
+        lam_steps=0 if request.lam is not None else _LAM_STEPS[request.prior, "wide" if wide else "tall"],
     )
 
 
-class _Chain:
+class _Runner:
     """One chain, from a random start."""
 
-    def __init__(
-        self, target: gibbs.Target, lam: float | None, random: np.random.Generator, reduction: Reduction
-    ) -> None:
+    def __init__(self, target: Target, lam: float | None, random: np.random.Generator, reduction: Reduction) -> None:
         self._target = target
         self._random = random
         self._reduction = reduction
@@ -144,20 +148,21 @@ class _Chain:
         width = len(self._scales) + 2
         state = self._state()
         if not self._is_warm:
-            self._advance(state, gibbs.Record(np.empty((1, width)), WARM_UP, tuning=True), progress)
+            self._advance(state, Record(np.empty((1, width)), WARM_UP, tuning=True), progress)
             self._is_warm = True
-        record = gibbs.Record(np.empty((count, width)), thin, tuning=False)
+        record = Record(np.empty((count, width)), thin, tuning=False)
         self._advance(state, record, progress)
         draws = self._reduction.in_data_units(record.values, self._random)
         if not np.isfinite(draws).all():
             raise DataError("A coefficient is too large for floating point. Rescale the response or the columns.")
         return draws
 
-    def _state(self) -> gibbs.Chain:
+    def _state(self) -> Chain:
         """With fresh scratch space, which only the chains that are running then hold."""
         p, rows = self._target.columns.shape
         size = rows if self._target.wide else p
-        return gibbs.Chain(
+        swept = rows if self._target.wide and self._target.horseshoe else 0
+        return Chain(
             lam=self._lam,
             step=self._step,
             scales=self._scales,
@@ -165,17 +170,21 @@ class _Chain:
             residual=np.empty(rows),
             solution=np.empty(size),
             scaled_columns=np.empty((p if self._target.wide else 0, rows)),
-            signal=np.empty((size, size)),
+            signal=np.zeros((size, size)),
             factors=np.empty((2, size, size)),
             floors=np.empty(size),
+            inverse=np.empty((swept, swept)),
+            images=np.empty((_SWEPT_AT_ONCE, swept)),
+            inverse_update=np.empty((2, _SWEPT_AT_ONCE, swept)),
+            signal_update=np.empty((2, _SWEPT_AT_ONCE, swept)),
         )
 
-    def _advance(self, state: gibbs.Chain, record: gibbs.Record, progress: Callable[[int], None]) -> None:
+    def _advance(self, state: Chain, record: Record, progress: Callable[[int], None]) -> None:
         total = len(record.values) * record.thin
         for start in range(0, total, self._between_checks):
             parallel.checkpoint()
             stop = min(start + self._between_checks, total)
-            if not gibbs.advance(self._target, state, self._random, record, start, stop):
+            if not advance(self._target, state, self._random, record, start, stop):
                 raise ConvergenceError(
                     "The coefficients grew too large beside the noise for floating point. Either a few columns fit "
                     "the response almost exactly, or lam or a penalty factor is very small. Give such columns a "

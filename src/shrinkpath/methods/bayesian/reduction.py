@@ -88,7 +88,9 @@ class Reduction:
 
     def _require_something_to_shrink(self, root: Root) -> None:
         if not (np.linalg.norm(root.matrix[:, self._shrunk], axis=0) > _LOST_COLUMN).any():
-            raise DataError("The columns with a penalty factor of 0 span all the others. Give fewer of them that factor.")
+            raise DataError(
+                "The columns with a penalty factor of 0 span all the others. Give fewer of them that factor."
+            )
         if root.leftover + root.response @ root.response < _LOST_RESPONSE**2:
             raise DataError("The columns with a penalty factor of 0 fit the response exactly, so there is no noise.")
 
