@@ -103,8 +103,7 @@ def test_a_close_fit_with_duplicate_and_constant_columns(prior):
     X, y = arrays(200, 3)
     noise = 1e-8 * y[::-1]
     posterior = BayesianLasso.from_arrays(X, X @ [1, 2, 0] + noise, prior=prior).sample()
-    if prior == "horseshoe":  # the Laplace prior's λ cannot follow so far
-        assert posterior.sigma == pytest.approx(noise.std(), rel=0.1)
+    assert posterior.sigma == pytest.approx(noise.std(), rel=0.1)
     coef = sampled(np.column_stack([X, X[:, 0], np.ones(200)]), y, prior=prior)["coef"].mean(axis=(0, 1))
     assert_allclose(coef[[1, 4, 5]], [0.5, 0.5, 0], atol=0.15)
 

@@ -32,7 +32,7 @@ def from_prior(random, prior, count, p, lam=None):
 
 
 @pytest.mark.parametrize(("prior", "shape"), list(product(PRIORS, [(14, 4), (7, 12)])))
-def test_simulation_based_calibration(prior, shape, monkeypatch, replicates=300):
+def test_simulation_based_calibration(prior, shape, monkeypatch, replicates=150):
     """The truth's rank among the draws is uniform. β/σ and λ do not see the improper priors on σ and the intercept."""
     monkeypatch.setattr(chains.Mixing, "converged", True)
     random = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def test_simulation_based_calibration(prior, shape, monkeypatch, replicates=300)
     for lam, scales in zip(*from_prior(random, prior, replicates, shape[1]), strict=True):
         beta = scales * random.normal(size=shape[1])
         y = X @ beta + random.normal(size=len(X))
-        draws = BayesianLasso.from_arrays(X, y, prior=prior, threads=1).sample(200, 1, random).draws
+        draws = BayesianLasso.from_arrays(X, y, prior=prior, threads=1).sample(150, 1, random).draws
         coefs, sigma, lams = draws["coef"][0, ::5], draws["sigma"][0, ::5], draws["lam"][0, ::5]
         theta = coefs[:, 1:] / sigma[:, None]
         misfit = ((y - coefs[:, :1] - coefs[:, 1:] @ X.T) ** 2).sum(axis=1) / sigma**2

@@ -23,7 +23,7 @@ def say_once(message: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, description: str) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, description: str, unit: str = "fit") -> Iterator[Callable[[int], None]]:
     """Yields a function that any thread may call with the number of steps just done."""
     begun = time.monotonic()
     done = 0
@@ -41,7 +41,7 @@ def progress_bar(total: int, description: str) -> Iterator[Callable[[int], None]
                 from tqdm.auto import tqdm
 
                 hidden = not _is_watched()
-                bar = tqdm(total=total, initial=done, desc=description, unit="fit", leave=False, disable=hidden)
+                bar = tqdm(total=total, initial=done, desc=description, unit=unit, leave=False, disable=hidden)
 
     try:
         yield advance

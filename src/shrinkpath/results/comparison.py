@@ -1,5 +1,6 @@
 """Several fits side by side."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +13,14 @@ from shrinkpath.resampling.paired import FoldScores, paired_differences
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
+from shrinkpath.results.posterior import Posterior, draws_of
 from shrinkpath.results.summaries import capitalised
 
 
 class Comparison(Immutable):
     """What `compare` returns. It prints as its summary."""
 
-    def __init__(self, fits: dict[str, Fit]) -> None:
+    def __init__(self, fits: Mapping[str, Fit | Posterior]) -> None:
         self._fits = fits
 
     def tidy(self) -> pd.DataFrame:
@@ -41,7 +43,7 @@ class Comparison(Immutable):
         for name, fit in self._fits.items():
             coef = fit.coef
             if scaled:
-                estimate = estimate_of(fit)
+                estimate = draws_of(fit) if isinstance(fit, Posterior) else estimate_of(fit)
                 sizes = np.append(np.nan, estimate.deviation) if estimate.schema.intercept else estimate.deviation
                 coef = coef.mul(sizes, axis=0).abs().fillna(np.inf)
             if isinstance(coef, pd.DataFrame):
@@ -71,7 +73,22 @@ class Comparison(Immutable):
         return self.summary().to_html()
 
 
-def _facts(fit: Fit) -> dict[str, object]:
+def _posterior_facts(posterior: Posterior) -> dict[str, object]:
+    draws = draws_of(posterior)
+    return {
+        "penalty": draws.title,
+        "family": repr(draws.schema.family),
+        "rows": draws.schema.rows_used,
+        "lambda": posterior.lam,
+        "chosen_by": "given" if draws.lam_is_fixed else "posterior median",
+        "nonzero": int(np.count_nonzero(posterior.coef.to_numpy()[draws.schema.intercept :])),
+        "deviance_explained": draws.deviance_explained,
+    }
+
+
+def _facts(fit: Fit | Posterior) -> dict[str, object]:
+    if isinstance(fit, Posterior):
+        return _posterior_facts(fit)
     estimate = estimate_of(fit)
     facts = {
         "penalty": capitalised(estimate.description.title),
@@ -119,14 +136,18 @@ def fold_scores(result: CrossValidation, at: str) -> FoldScores:
         return FoldScores.of(result._folds, curve, position, result._metric)
 
 
-def compare(*models: Fit | CrossValidation, at: str = "min", **named: Fit | CrossValidation) -> Comparison:
-    """Fits side by side: `compare(a, b)`, or with names of your own, `compare(lasso=a, ridge=b)`.
+def compare(
+    *models: Fit | Posterior | CrossValidation, at: str = "min", **named: Fit | Posterior | CrossValidation
+) -> Comparison:
+    """Fits and posteriors side by side: `compare(a, b)`, or with names of your own, `compare(lasso=a, ridge=b)`.
 
     Cross-validations on the same folds give their fits `at` "min" or "1se", with paired differences of the score.
     """
     everything = {f"fit {number}": model for number, model in enumerate(models, 1)} | named
     results = {name: model for name, model in everything.items() if isinstance(model, CrossValidation)}
-    fits = {name: model for name, model in everything.items() if isinstance(model, Fit)}
+    fits = {name: model for name, model in everything.items() if isinstance(model, Fit | Posterior)}
     if not everything or len(everything) not in (len(results), len(fits)):
-        raise DataError("compare takes one or more Fits, or cross-validations. Get a Fit from a path with at().")
+        raise DataError(
+            "compare takes one or more Fits or Posteriors, or cross-validations. Get a Fit from a path with at()."
+        )
     return PairedComparison(results, at) if results else Comparison(fits)

@@ -21,7 +21,6 @@ from shrinkpath.results.summaries import data_facts
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TITLES = {"laplace": "Bayesian lasso", "horseshoe": "Bayesian horseshoe"}
 _INTERVALS = (None, "credible", "prediction", "predictive")
 
 
@@ -41,7 +40,7 @@ class Posterior(Immutable):
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
-        """Read-only arrays by chain and draw: `coef`, whose last axis runs as `Posterior.coef` does, `sigma` and `lam`."""
+        """Read-only arrays by chain and draw: `sigma`, `lam`, and `coef` with a last axis of coefficients."""
         views = {"coef": self._value.coef.view(), "sigma": self._value.sigma.view(), "lam": self._value.lam.view()}
         for view in views.values():
             view.flags.writeable = False
@@ -97,10 +96,10 @@ class Posterior(Immutable):
         """The model, how well its chains mixed, and its `top` largest terms with credible intervals at `level`."""
         value, schema = self._value, self._schema
         chains, draws = value.sigma.shape
-        lam_is_fixed = np.isnan(value.r_hat[-1])
+        fixed = f", with lambda fixed at {self.lam:.4g}" if value.lam_is_fixed else ""
         spacing = "" if value.thin == 1 else f", one in {value.thin:,} kept"
         facts = data_facts(schema) | {
-            "Prior": value.prior.capitalize() + (f", with lambda fixed at {self.lam:.4g}" if lam_is_fixed else ""),
+            "Prior": value.prior.capitalize() + fixed,
             "Chains": f"{chains} of {draws:,} draws ({value.iterations:,} iterations each{spacing})",
             "Deviance explained": f"{100 * value.deviance_explained:z.2f}%",
             "Largest R-hat": f"{np.nanmax(value.r_hat):.4f} (at most {MOST_R_HAT})",
@@ -118,7 +117,7 @@ class Posterior(Immutable):
         note = (
             "No coefficient is shrunk to exactly zero. The intervals are credible intervals, and depend on the prior."
         )
-        return Summary(_TITLES[value.prior], facts, tables, (note,))
+        return Summary(value.title, facts, tables, (note,))
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 20, level: float = 0.95) -> "Axes":
         """The medians and credible intervals of the `top` largest standardised coefficients. Returns the axes."""
@@ -172,6 +171,11 @@ class Posterior(Immutable):
             f"<Posterior: {value.prior} prior, {self._schema.p:,} columns, {chains} × {draws:,} draws, "
             f"R-hat ≤ {np.nanmax(value.r_hat):.3f}, ESS ≥ {int(np.nanmin(value.ess)):,}>"
         )
+
+
+def draws_of(posterior: Posterior) -> PosteriorDraws:
+    """A posterior's whole value, for the rest of the package."""
+    return posterior._value
 
 
 def _ends(level: float) -> tuple[float, float]:

@@ -24,3 +24,11 @@ class PosteriorDraws:
     mean_weight: float | None  # σ is the noise of a row with this weight; None if the model has no weights
     deviance_explained: float  # by the posterior mean
     deviation: np.ndarray  # of each column
+
+    @property
+    def title(self) -> str:
+        return "Bayesian lasso" if self.prior == "laplace" else "Bayesian horseshoe"
+
+    @property
+    def lam_is_fixed(self) -> bool:
+        return bool(np.isnan(self.r_hat[-1]))

@@ -28,14 +28,15 @@ class Predictor:
     def __init__(self, value: PosteriorDraws) -> None:
         self._value, self._schema = value, value.schema
         self._coefs = value.coef.reshape(value.sigma.size, -1)
-        self._columns = np.flatnonzero(self._coefs.any(axis=0)[self._schema.intercept :])
+        self._columns = np.flatnonzero(self._coefs[:, self._schema.intercept :].any(axis=0))
         self._mean = self._points(self._coefs.mean(axis=0, keepdims=True))
 
     def _points(self, coefs: np.ndarray) -> Points:
-        zeros = np.zeros(len(coefs))
-        intercepts = coefs[:, 0] if self._schema.intercept else zeros
+        """One point with an output for each draw. A single point predicts without a kernel."""
+        zero = np.zeros(1)
+        intercepts = coefs[:, 0] if self._schema.intercept else np.zeros(len(coefs))
         slopes = coefs.take(self._columns + self._schema.intercept, axis=1)
-        return Points(zeros, self._columns, slopes[:, None], intercepts[:, None], zeros, zeros)
+        return Points(zero, self._columns, slopes[None], intercepts[None], zero, zero)
 
     def means(self, new: Any, offset: Any, unseen: str) -> Any:
         return predict(self._schema, self._mean, new, "response", offset, unseen, axis=None)
@@ -56,7 +57,7 @@ class Predictor:
 
         def fill(part: slice) -> None:
             offset = None if rows.offset is None else rows.offset[:, part]
-            draws = np.ascontiguousarray(points.predictor(rows.design.rows(part), offset)[:, 0].T)
+            draws = np.ascontiguousarray(points.predictor(rows.design.rows(part), offset)[0].T)
             if with_noise:
                 draws += spreads[part, None] * noise
             draws.sort()  # quicker than the partitions that quantile would make of unsorted draws
@@ -64,7 +65,7 @@ class Predictor:
 
         if len(table):
             with parallel.threads(None):
-                parallel.map_over(fill, parallel.runs(len(table), 1 + len(table) * len(points) // _VALUES_AT_ONCE))
+                parallel.map_over(fill, parallel.runs(len(table), 1 + len(table) * len(self._coefs) // _VALUES_AT_ONCE))
         return pd.DataFrame(rows.spread(table), rows.index, ["estimate", "conf_low", "conf_high"])
 
     def _noise(self) -> np.ndarray:

@@ -69,7 +69,8 @@ def run(reduction: Reduction, request: Request, names: Sequence) -> Run:
     count = request.draws
     while True:
         cost = count * thin + (0 if iterations else WARM_UP)
-        with progress_bar(len(chains) * cost, "sampling on" if iterations else "sampling") as progress:
+        description = "sampling on" if iterations else "sampling"
+        with progress_bar(len(chains) * cost, description, "iteration") as progress:
             fresh = parallel.map_over(partial(_Runner.sample, count=count, thin=thin, progress=progress), chains)
         iterations += cost
         kept = np.concatenate([kept, fresh], axis=1)
