@@ -66,7 +66,7 @@ def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]
     check_memory(n_rows * (8.0 * built + 12.0 * sum(x.entries_per_row for x in scattered)), "The design")
 
     blocks: list[Stored] = []
-    if dense or not scattered:
+    if any(piece.width for piece in dense) or not (scattered or any(step_counts)):
         blocks.append(_dense_block(dense, block, values) if built else block)
     if scattered:
         blocks.append(sparse.hstack([_sparse_block(x, values, n_rows) for x in scattered], format="csc"))

@@ -43,7 +43,9 @@ def shifted_sums(
     """Add Σ w (x − shift) and Σ w (x − shift)² for each column of the part that starts at `corner`."""
     if by_column:
         for j in range(sums.size):
-            column, linear, quadratic = base[corner[1] + j, corner[0] :], 0.0, 0.0
+            column = base[corner[1] + j, corner[0] :]
+            linear = 0.0
+            quadratic = 0.0
             for i in range(weights.size):
                 deviation = column[i] - shift[j]
                 linear += weights[i] * deviation
@@ -52,7 +54,8 @@ def shifted_sums(
             squares[j] += quadratic
     else:
         for i in range(weights.size):
-            row, weight = base[corner[0] + i, corner[1] :], weights[i]
+            row = base[corner[0] + i, corner[1] :]
+            weight = weights[i]
             for j in range(sums.size):
                 deviation = row[j] - shift[j]
                 sums[j] += weight * deviation
@@ -66,7 +69,8 @@ def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out
     count = columns.size
     if by_column:
         for j in range(count):
-            column, line = base[columns[j], first_row:], out[j]
+            column = base[columns[j], first_row:]
+            line = out[j]
             for i in range(row_scale.size):
                 line[i] = (column[i] - center[j]) * scale[j] * row_scale[i]
         if ones:
@@ -77,7 +81,9 @@ def _fill(base: InMatrix, window: Window, first_row: int, row_scale: Vector, out
     for j in range(count):
         consecutive &= columns[j] == j
     for i in range(row_scale.size):
-        row, line, factor = base[first_row + i], out[i], row_scale[i]
+        row = base[first_row + i]
+        line = out[i]
+        factor = row_scale[i]
         if consecutive:
             for j in range(count):
                 line[j] = (row[j] - center[j]) * scale[j] * factor

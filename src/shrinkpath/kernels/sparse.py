@@ -52,7 +52,8 @@ def transposed_product(
     data: InVector, rows: InIndices, spans: Spans, values: InMatrix, work: Matrix, out: Matrix, first: int
 ) -> None:
     """out[:, first:] = values @ X for at most WIDTH rows of values. `work` has n + WIDTH rows."""
-    spare, columns = values.shape[1], spans.starts.size
+    spare = values.shape[1]
+    columns = spans.starts.size
     pack(values, work)
     for group in range(0, columns, WIDTH):
         size = min(WIDTH, columns - group)
@@ -69,18 +70,27 @@ def moments(data: InVector, rows: InIndices, spans: Spans, weights: InVector, me
     """The mean and standard deviation of each column, for weights that sum to 1."""
     weighted_rows = 0
     for i in range(weights.size):
-        weighted_rows += weights[i] > 0.0
+        if weights[i] > 0.0:
+            weighted_rows += 1
     for j in range(mean.size):
-        count, total, covered, low, high = 0, 0.0, 0.0, np.inf, -np.inf
+        count = 0
+        total = 0.0
+        covered = 0.0
+        low = np.inf
+        high = -np.inf
         for k in entries(spans, j):
             weight = weights[rows[k] - spans.first_row]
             total += weight * data[k]
             if weight > 0.0:
-                count, covered = count + 1, covered + weight
-                low, high = min(low, data[k]), max(high, data[k])
+                count += 1
+                covered += weight
+                low = min(low, data[k])
+                high = max(high, data[k])
         if count < weighted_rows:
-            low, high = min(low, 0.0), max(high, 0.0)
-        mean[j], deviation[j] = total, 0.0
+            low = min(low, 0.0)
+            high = max(high, 0.0)
+        mean[j] = total
+        deviation[j] = 0.0
         if low == high and total == total:
             mean[j] = low
             continue
@@ -99,7 +109,8 @@ def pack_scaled(
     done = 0
     for j in range(scale.size):
         for k in entries(spans, j):
-            values[done], places[done] = data[k] * scale[j], offsets[j] + rows[k] - spans.first_row
+            values[done] = data[k] * scale[j]
+            places[done] = offsets[j] + rows[k] - spans.first_row
             done += 1
 
 
@@ -107,7 +118,8 @@ def pack_scaled(
 def seek(rows: InIndices, starts: InInts, stops: InInts, row: int, out: Ints) -> None:
     """The position in each column of its first entry at or after `row`."""
     for j in range(starts.size):
-        low, high = starts[j], stops[j]
+        low = starts[j]
+        high = stops[j]
         while low < high:
             middle = (low + high) // 2
             if rows[middle] < row:
@@ -131,6 +143,7 @@ def add_outer_products(
     """out += Aᵀ diag(weights) B, for matrices stored by rows."""
     for i in range(weights.size):
         for a in range(np.uint64(left_rows[i]), np.uint64(left_rows[i + 1])):
-            line, factor = out[left_columns[a]], weights[i] * left[a]
+            line = out[left_columns[a]]
+            factor = weights[i] * left[a]
             for b in range(np.uint64(right_rows[i]), np.uint64(right_rows[i + 1])):
                 line[right_columns[b]] += factor * right[b]
