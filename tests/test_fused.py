@@ -2,8 +2,11 @@
 
 import functools
 
+import cvxpy as cp
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -141,7 +144,6 @@ def test_each_fold_has_its_own_shared_scale(family, y):
 @pytest.mark.parametrize("order", [0, 1, 2])
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_it_minimises_the_fused_objective_by_level(family, order):
-    cp = pytest.importorskip("cvxpy")
     d = policies(300, seed=order)
     lam = 0.004
     age, band, intercept = cp.Variable(10), cp.Variable(4), cp.Variable()
@@ -165,7 +167,8 @@ def test_it_minimises_the_fused_objective_by_level(family, order):
     model = Lasso("n ~ " + " + ".join(terms), d, family=family, standardize=False, penalty_factor=factors, tol=1e-8)
     fit = model.fit(lam * factors.mean())
     for term, expected in zip(model._data.schema.fused.values(), (age, band), strict=True):
-        assert_allclose(term.by_level(fit.coef.to_numpy()[1:]).effect, expected.value, atol=2e-4)
+        effects = term.by_level(fit.coef.to_numpy()[1:])
+        assert_allclose(effects.effect, expected.value[(effects.values - effects.values[0]).astype(int)], atol=2e-4)
 
 
 def fused_term(model):
@@ -274,7 +277,6 @@ def test_options_by_term_name():
 
 @pytest.mark.parametrize(("family", "y"), [("gaussian", "y"), ("poisson", "n")])
 def test_partitions_learn_the_same_term(family, y):
-    dd = pytest.importorskip("dask.dataframe")
     d = policies().sort_values(["band", "age"], ignore_index=True)  # no partition has every level
     d["fold"] = np.arange(len(d)) % 3
     models = [Lasso(f"{y} ~ {FORMULA}", data, family=family, tol=1e-8) for data in (d, dd.from_pandas(d, 3))]
@@ -328,6 +330,9 @@ def test_refusals(formula, message):
 def test_text_can_be_given_an_order():
     d = policies(50)
     assert names('y ~ fused(ordered(region, levels=c("c", "a", "b")))', d) == [">=a", ">=b"]
+    d["grade"] = pd.Categorical((d.age % 4).where(d.age % 4 < 3), [2, 0, 1], ordered=True)
+    assert names("y ~ fused(grade)", d, missing="impute") == ["(missing)", ">=0", ">=1"]
+    assert names("y ~ fused(band)", {"y": d.y, "band": pl.Series(d.band.tolist(), dtype=pl.Enum(BANDS))})[0] == ">=mid"
 
 
 def test_design_matrix_has_the_used_rows_and_keeps_sparse_columns_sparse():

@@ -2,22 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from shrinkpath import costs, parallel
+from shrinkpath.design.blocks import Block, Stored, as_block, as_sparse
 from shrinkpath.design.dense import Dense
-from shrinkpath.design.sparse import Sparse
+from shrinkpath.design.sparse import ByRows, Sparse, centred_cross
 from shrinkpath.design.steps import StandardizedSteps, Steps
 from shrinkpath.kernels.dense import standardize_products
-from shrinkpath.kernels.sparse import add_outer_products
 from shrinkpath.lazy import lazy
-
-Block = Dense | Sparse | Steps
-# What a block is made from. A design has at most one Steps.
-Stored: TypeAlias = np.ndarray | sparse.csc_array | Steps
 
 # Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
 _LARGE_MEAN = 256
@@ -31,14 +27,6 @@ class _Piece(NamedTuple):
     columns: np.ndarray  # in the block
     center: np.ndarray
     scale: np.ndarray
-
-
-class _ByRows(NamedTuple):
-    """A design's sparse columns, scaled but not centred, and stored by rows. Its other columns are empty."""
-
-    matrix: sparse.csr_array
-    center: np.ndarray
-    arrays: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class _OneDense(NamedTuple):
@@ -68,7 +56,7 @@ class Design:
 
     @classmethod
     def of(cls, matrices: Sequence[Stored], order: np.ndarray | None = None) -> "Design":
-        blocks = [_as_block(matrix) for matrix in matrices]
+        blocks = [as_block(matrix) for matrix in matrices]
         slots = sum(block.p for block in blocks)
         center = np.zeros(slots + 1)
         center[-1] = -1
@@ -241,7 +229,7 @@ class Design:
         else:
             large = self.stored > costs.THREADED_SPARSE_CROSS
             tasks: list[Callable] = [
-                partial(_sparse_cross, self._by_rows, other._by_rows, weights),
+                partial(centred_cross, self._by_rows, other._by_rows, weights),
                 partial(of_dense, self, other),
             ]
             out, rows = parallel.map_over(lambda task: task(), tasks) if large else [task() for task in tasks]
@@ -303,7 +291,7 @@ class Design:
             return block.with_empty_column().columns(self.order), center, scale
         if self._step_piece is not None and self._step_piece.block.p > self.p:
             return self._narrowed().as_sparse()
-        stacked = [_as_sparse(block) for block in self.blocks]
+        stacked = [as_sparse(block) for block in self.blocks]
         if len(stacked) > 1:
             stacked = [Sparse.of(sparse.hstack([block.to_scipy() for block in stacked], format="csc"))]
         return stacked[0].with_empty_column().columns(self.order), center, scale
@@ -356,7 +344,7 @@ class Design:
         return StandardizedSteps(block.columns(columns), positions, center, scale), others, rest
 
     @lazy
-    def _by_rows(self) -> _ByRows | None:
+    def _by_rows(self) -> ByRows | None:
         matrix = None
         center = np.zeros(self.p)
         for block, positions, columns, own_center, scale in self._pieces:
@@ -368,7 +356,7 @@ class Design:
                 matrix = part if matrix is None else matrix + part
         if matrix is None:
             return None
-        return _ByRows(matrix, center, (matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)))
+        return ByRows(matrix, center, (matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)))
 
     def _dense_parts(self) -> list[np.ndarray]:
         """The positions of the dense columns, the ones among them, in parts small enough to copy."""
@@ -389,24 +377,3 @@ class Design:
             places = np.full(self.p, len(positions))
             places[positions] = np.arange(len(positions))
         return _OneDense(block, (columns, center, scale, len(positions) < self.p), places)
-
-
-def _as_block(matrix: Stored) -> Block:
-    if isinstance(matrix, Steps):
-        return matrix
-    return Dense.of(matrix) if isinstance(matrix, np.ndarray) else Sparse.of(matrix)
-
-
-def _as_sparse(block: Block) -> Sparse:
-    if isinstance(block, Steps):
-        return Sparse.of(block.to_scipy())
-    return Sparse.full(block.matrix) if isinstance(block, Dense) else block
-
-
-def _sparse_cross(left: _ByRows, right: _ByRows, weights: np.ndarray) -> np.ndarray:
-    """The centred products: those of the stored values, plus a correction of rank two."""
-    x_sums = weights @ left.matrix
-    y_sums = x_sums if right is left else weights @ right.matrix
-    out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])
-    add_outer_products(*left.arrays, *right.arrays, weights, out)
-    return out

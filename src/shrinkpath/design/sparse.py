@@ -1,5 +1,7 @@
 """Sparse storage by columns, read in place."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -103,3 +105,20 @@ class Sparse:
         matrix = self.columns(columns).to_scipy()
         matrix.data *= np.repeat(scale, self.counts[columns])
         return matrix
+
+
+class ByRows(NamedTuple):
+    """A design's sparse columns, scaled but not centred, and stored by rows. Its other columns are empty."""
+
+    matrix: sparse.csr_array
+    center: np.ndarray
+    arrays: tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def centred_cross(left: ByRows, right: ByRows, weights: np.ndarray) -> np.ndarray:
+    """The centred products: those of the stored values, plus a correction of rank two."""
+    x_sums = weights @ left.matrix
+    y_sums = x_sums if right is left else weights @ right.matrix
+    out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])
+    kernels.add_outer_products(*left.arrays, *right.arrays, weights, out)
+    return out

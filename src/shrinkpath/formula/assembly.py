@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from shrinkpath.design.design import Stored
+from shrinkpath.design.blocks import Stored
 from shrinkpath.design.steps import Steps
 from shrinkpath.errors import DataError
 from shrinkpath.formula.fusion import FusedPiece

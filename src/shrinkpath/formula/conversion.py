@@ -93,7 +93,7 @@ def _polars_column(series: nw.Series) -> Any:
     if dtype.is_nested():
         return _nested_column(len(series))
     if isinstance(dtype, nw.Enum):
-        return pd.Categorical(series.to_numpy(), categories=list(dtype.categories))
+        return pd.Categorical(series.to_numpy(), categories=list(dtype.categories), ordered=True)
     if isinstance(dtype, nw.Categorical):
         return pd.Categorical(series.cast(nw.String).to_numpy())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:

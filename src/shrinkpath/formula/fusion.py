@@ -12,7 +12,9 @@ from shrinkpath.design.steps import Binned
 from shrinkpath.formula.values import GAP_LEVEL
 
 _POWER_NAMES = ("linear", "quadratic")
-_FEWEST_DIGITS = 4  # of a quantile in a name
+# Significant digits in a name, unless more are needed to tell neighbours apart.
+_QUANTILE_DIGITS = 4
+_VALUE_DIGITS = 10
 _MOST_DIGITS = 17
 
 
@@ -29,7 +31,7 @@ class Fusion:
     highest: float
     levels: list[str] | None = None  # of a factor, without the gap level
     has_gap_level: bool = False
-    exact: bool = True  # every value at fit is an edge, or the highest
+    exact: bool = True  # the columns can give each value at fit an effect of its own
     at_quantiles: bool = False
     is_date: bool = False
 
@@ -63,7 +65,7 @@ class Fusion:
             times = pd.to_datetime(self.points, unit="D").round("s")
             if times.is_unique:
                 return times.astype(str).tolist()
-        for digits in range(_FEWEST_DIGITS if self.at_quantiles else 15, _MOST_DIGITS + 1):
+        for digits in range(_QUANTILE_DIGITS if self.at_quantiles else _VALUE_DIGITS, _MOST_DIGITS + 1):
             names = [_written(point, digits) for point in self.points.tolist()]
             if len(set(names)) == len(names):
                 break

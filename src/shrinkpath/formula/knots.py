@@ -25,6 +25,7 @@ from shrinkpath.formula.values import (
     whole_number,
 )
 
+_GAP_LEVELS = (GAP_LEVEL, MISSING_LEVEL)
 _MOST_CELLS = 2**15  # of a histogram
 _MAGNITUDE = np.int64(2**63 - 1)  # the bits of a float but its sign
 
@@ -83,6 +84,7 @@ class FusedRequest:
     monotone: str | None
     knots: int | np.ndarray  # how many, or where
     is_date: bool
+    has_given_order: bool  # of a factor's levels
     histogram: Histogram | None  # None for a factor
 
     def merge(self, other: "FusedRequest") -> "FusedRequest":
@@ -90,11 +92,25 @@ class FusedRequest:
             return self
         return replace(self, histogram=self.histogram.merge(other.histogram))
 
+    def in_order(self, levels: list[Any], partitions_agree: bool) -> list[Any]:
+        """A factor's levels as neighbours, and then the one for gaps."""
+        gaps = [level for level in levels if level in _GAP_LEVELS]
+        others = [level for level in levels if level not in _GAP_LEVELS]
+        if not self.has_given_order:
+            _require_numbers(self.label, levels)
+            return sorted(others) + gaps
+        if not partitions_agree:
+            raise DataError(
+                f"The partitions give {self.label} different categories, so their order is not known. Give the "
+                "column one dtype, as in .astype(pandas.CategoricalDtype([...], ordered=True))."
+            )
+        return others + gaps
+
     def of_factor(self, levels: list[Any]) -> Fusion:
         """For levels in the order of `in_order`."""
         if isinstance(self.knots, np.ndarray):
             raise DataError(f"{self.label} has a step at each level. Only a number can be given knots.")
-        has_gap_level = len(levels) > 1 and levels[-1] in (GAP_LEVEL, MISSING_LEVEL)
+        has_gap_level = len(levels) > 1 and levels[-1] in _GAP_LEVELS
         names = [text_of(level) for level in (levels[:-1] if has_gap_level else levels)]
         check_limit(len(names), MAX_BASIS, "levels", self.label, "Merge some, or give it as a number.")
         fusion = self._at_each(np.arange(len(names), dtype=np.float64))
@@ -170,14 +186,15 @@ def read_request(expression: Expression, value: Any, table: Table) -> FusedReque
     if isinstance(value, Basis):
         raise DataError(f"{label} needs a single column.")
     histogram = None
+    has_given_order = False
     if isinstance(value, Labels):
-        _require_order(expression, value, table)
+        has_given_order = _has_given_order(expression, value, table)
     else:
         histogram = Histogram.of(as_numbers(value))
     source = call.args[0]
     is_date = source.kind is Kind.DATE if isinstance(source, Column) else getattr(source, "name", "") == "as.Date"
     knots = _checked_knots(options.get("knots", DEFAULT_KNOTS), label)
-    return FusedRequest(label, int(order), monotone, knots, is_date, histogram)
+    return FusedRequest(label, int(order), monotone, knots, is_date, has_given_order, histogram)
 
 
 def _checked_knots(knots: Any, label: str) -> int | np.ndarray:
@@ -192,31 +209,17 @@ def _checked_knots(knots: Any, label: str) -> int | np.ndarray:
     return places
 
 
-def _require_order(expression: Expression, labels: Labels, table: Table) -> None:
+def _has_given_order(expression: Expression, labels: Labels, table: Table) -> bool:
+    """Filling a column's gaps loses its dtype, so that is read from the table."""
     dtypes = [table.column(name).dtype for name in expression.columns]
     ordered_column = labels.own_order and any(isinstance(x, pd.CategoricalDtype) and x.ordered for x in dtypes)
-    if labels.ordered or labels.stated or ordered_column or _are_numbers(labels.levels):
-        return
-    raise DataError(
-        f"{expression.label} merges neighbouring levels, but {some(labels.levels)} have no order. Give one, as in "
-        'fused(ordered(x, levels=c("low", "mid", "high"))), or make the column an ordered pandas Categorical. '
-        "If they are numbers stored as text, write fused(as.numeric(as.character(x)))."
-    )
+    return labels.ordered or labels.stated or ordered_column
 
 
-def _are_numbers(levels: list[Any]) -> bool:
-    return not any(isinstance(level, str) and level not in (GAP_LEVEL, MISSING_LEVEL) for level in levels)
-
-
-def in_order(label: str, labels: Labels, levels: list[Any], partitions_agree: bool) -> list[Any]:
-    """The levels that occur, as neighbours, and then the one for gaps."""
-    gaps = [level for level in levels if level in (GAP_LEVEL, MISSING_LEVEL)]
-    others = [level for level in levels if level not in gaps]
-    if _are_numbers(levels) and not (labels.ordered or labels.stated):
-        return sorted(others) + gaps
-    if labels.own_order and not partitions_agree and not _are_numbers(levels):
+def _require_numbers(label: str, levels: list[Any]) -> None:
+    if any(isinstance(level, str) and level not in _GAP_LEVELS for level in levels):
         raise DataError(
-            f"The partitions give {label} different categories, so their order is not known. Give the column one "
-            "dtype, as in .astype(pandas.CategoricalDtype([...], ordered=True))."
+            f"{label} merges neighbouring levels, but {some(levels)} have no order. Give one, as in "
+            'fused(ordered(x, levels=c("low", "mid", "high"))), or make the column an ordered pandas Categorical. '
+            "If they are numbers stored as text, write fused(as.numeric(as.character(x)))."
         )
-    return others + gaps

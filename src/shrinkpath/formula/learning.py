@@ -28,7 +28,7 @@ class _Tally:
 
     labels: Labels  # without rows
     seen: frozenset[Any]
-    agreed: bool = True  # every partition listed the same levels
+    agreed: bool = True  # no partition gave an order of its own that differs
 
     @classmethod
     def of(cls, labels: Labels) -> "_Tally":
@@ -38,7 +38,7 @@ class _Tally:
         mine, theirs = self.labels.levels, other.labels.levels
         # Partitions that each chose their own categories have no common order but the sorted one.
         levels = mine if mine == theirs else sort_levels([*mine, *theirs])
-        agreed = self.agreed and other.agreed and mine == theirs
+        agreed = self.agreed and other.agreed and (mine == theirs or not self.labels.own_order)
         return _Tally(replace(self.labels, levels=levels), self.seen | other.seen, agreed)
 
     @property
@@ -181,7 +181,7 @@ class Survey:
                 text_checks.check_identifier(name, len(labels.levels), n_values, key not in self._plan.unnamed)
         text_checks.warn_of_near_duplicates(expression.label, levels)
         if key in self._fused:
-            return Levels(expression.label, knots.in_order(expression.label, labels, levels, self._tallies[key].agreed))
+            return Levels(expression.label, self._fused[key].in_order(levels, self._tallies[key].agreed))
         return Levels(expression.label, levels, labels.reference, labels.contrasts)
 
 
