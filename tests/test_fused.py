@@ -219,7 +219,7 @@ def test_new_values_between_and_beyond_the_knots():
     new = pd.DataFrame({"x": [-1, 3, 4, 10, np.nan]})
     expected = {0: [1, 4, 16, 64], 1: [-5, 10, 16, 88], 2: [1, 9, 16, 100]}
     for order, values in expected.items():
-        assert_allclose(Lasso("y ~ fused(x, order)", d).fit(0).predict(new), [*values, np.nan], atol=1e-8)
+        assert_allclose(Lasso(f"y ~ fused(x, {order})", d).fit(0).predict(new), [*values, np.nan], atol=1e-8)
 
 
 @pytest.mark.parametrize("contrasts", ["treatment", "full"])
