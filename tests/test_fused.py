@@ -308,6 +308,7 @@ def test_quantiles_of_many_values_do_not_depend_on_the_partitions(shift):
     ("formula", "message"),
     [
         ("y ~ fused(region)", "have no order"),
+        ("y ~ fused(dirty)", "#DIV/0!.*na_values"),
         ("y ~ fused(factor(region))", "have no order"),
         ("y ~ fused(age) * region", "crosses a fused"),
         ("y ~ log(fused(age))", "outermost"),
@@ -324,7 +325,7 @@ def test_quantiles_of_many_values_do_not_depend_on_the_partitions(shift):
 )
 def test_refusals(formula, message):
     with pytest.raises(DataError, match=message):
-        Lasso(formula, policies(50))
+        Lasso(formula, policies(50).assign(dirty=[*map(str, range(49)), "#DIV/0!"]))
 
 
 def test_text_can_be_given_an_order():

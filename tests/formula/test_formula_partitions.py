@@ -3,11 +3,14 @@
 import functools
 import pickle
 
+import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from formula_tools import fit, matrix, sample
 from numpy.testing import assert_allclose
 
+from shrinkpath import Lasso
 from shrinkpath.errors import DataError, DataWarning
 from shrinkpath.formula import Survey, survey
 
@@ -67,3 +70,13 @@ def test_partitions_must_agree_on_dtypes():
     numbers, text = (survey("y ~ .", {"y": [1], "x": [x]}, context={}) for x in (1, "a"))
     with pytest.raises(DataError, match=r"dtypes \('x'\)"):
         numbers.merge(text)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("partitioned", [True, False])
+def test_cut_warns_of_new_rows_only(partitioned):
+    frame = pd.DataFrame({"x": np.arange(60.0), "y": np.arange(60) % 2, "k": np.arange(60) % 3})
+    data = dd.from_pandas(frame, 3) if partitioned else frame
+    fitted = Lasso("y ~ cut(x, c(5, 20, 50))", data, family="binomial", frequency="k", missing="drop").fit(0)
+    with pytest.warns(DataWarning, match="no interval for 0"):
+        fitted.predict(frame.iloc[:10])

@@ -134,7 +134,8 @@ class Dataset:
         schema, outcome = self.schema, require_rows(self.sample, "A splitter").outcome
         positions = self.positions
         if schema.rows_dropped and schema.encoder is not None:  # a row may lack only a predictor
-            read = schema.encoder.encode(self.table, response=True, unseen="nan", columns=np.arange(0))
+            with formulas.rereading_training_rows():
+                read = schema.encoder.encode(self.table, response=True, unseen="nan", columns=np.arange(0))
             outcome = frame_outcome(schema.family, read, schema.labels)
             positions = np.arange(self.given_rows) if read.kept is None else read.kept
         values = schema.family.labels_for_splitter(outcome)
@@ -209,7 +210,8 @@ def _model_frame(
     require_weight(len(rows))
     named = {role: given for role, given in options.by_row.items() if options.column_name(role)}
     encoder = build(data.iloc[rows], missing=options.quiet().missing, extras=named).encoder
-    return encoder.encode(data, unseen="nan", response=True, extras=options.by_row)
+    with formulas.rereading_training_rows():
+        return encoder.encode(data, unseen="nan", response=True, extras=options.by_row)
 
 
 def from_arrays(X: Any, y: Any, options: DataOptions, intercept: bool, strata: Any) -> Dataset:

@@ -6,6 +6,7 @@ from shrinkpath.formula.encoder import Encoder, ModelFrame, check_unseen
 from shrinkpath.formula.frames import column, numeric_matrix
 from shrinkpath.formula.fusion import FusedTerm
 from shrinkpath.formula.learning import Survey, build, survey
+from shrinkpath.formula.memory import rereading_training_rows
 from shrinkpath.formula.subset import Gaps
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "check_unseen",
     "column",
     "numeric_matrix",
+    "rereading_training_rows",
     "survey",
 ]

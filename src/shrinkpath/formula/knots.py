@@ -220,6 +220,5 @@ def _require_numbers(label: str, levels: list[Any]) -> None:
     if any(isinstance(level, str) and level not in _GAP_LEVELS for level in levels):
         raise DataError(
             f"{label} merges neighbouring levels, but {some(levels)} have no order. Give one, as in "
-            'fused(ordered(x, levels=c("low", "mid", "high"))), or make the column an ordered pandas Categorical. '
-            "If they are numbers stored as text, write fused(as.numeric(as.character(x)))."
+            'fused(ordered(x, levels=c("low", "mid", "high"))), or make the column an ordered pandas Categorical.'
         )

@@ -181,6 +181,8 @@ class Survey:
                 text_checks.check_identifier(name, len(labels.levels), n_values, key not in self._plan.unnamed)
         text_checks.warn_of_near_duplicates(expression.label, levels)
         if key in self._fused:
+            if not labels.declared and len(expression.columns) == 1:
+                text_checks.refuse_numbers_as_text(expression.columns[0], labels.levels)
             return Levels(expression.label, self._fused[key].in_order(levels, self._tallies[key].agreed))
         return Levels(expression.label, levels, labels.reference, labels.contrasts)
 

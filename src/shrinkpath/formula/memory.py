@@ -1,12 +1,26 @@
 """What a call in a formula keeps of the training data: plain numbers, text, lists and arrays."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from shrinkpath.errors import DataError
+
+_rereading = ContextVar("rereading", default=False)
+
+
+@contextlib.contextmanager
+def rereading_training_rows() -> Iterator[None]:
+    """Within this, a fitted formula gives none of the warnings that are meant for new data."""
+    token = _rereading.set(True)
+    try:
+        yield
+    finally:
+        _rereading.reset(token)
 
 
 @dataclass(frozen=True)
@@ -36,9 +50,13 @@ class Memory:
 
     partial: bool = False  # the rows at hand are one partition of many
     outermost: bool = False  # nothing else is computed from the call's result
-    fitted: bool = False  # learning is over, so the rows at hand are new
+    fitted: bool = False  # learning is over
     learnt: dict[str, Any] = field(default_factory=dict)
     moments: Spread | None = None
+
+    @property
+    def sees_new_rows(self) -> bool:
+        return self.fitted and not _rereading.get()
 
     def recall(self, what: str, learn: Callable[[], Any], remedy: str) -> Any:
         if what not in self.learnt:

@@ -242,7 +242,7 @@ def cut(
     if include_lowest:
         codes[x == breaks[0 if right else -1]] = 0 if right else len(breaks) - 2
     codes[codes == len(breaks) - 1] = -1
-    if memory.fitted and (outside := x[(codes < 0) & ~np.isnan(x)]).size:
+    if memory.sees_new_rows and (outside := x[(codes < 0) & ~np.isnan(x)]).size:
         warn(
             f"cut() has no interval for {some(_shown(np.unique(outside), is_date))}, outside its breaks "
             f"{some(_shown(breaks[[0, -1]], is_date))}, so those rows are missing. "

@@ -161,7 +161,8 @@ def _survey_frame(survey: Any, place: Place, data: pd.DataFrame) -> _Seen:
 def _survey_response(
     encoder: formulas.Encoder, extras: dict[str, str], place: Place, data: pd.DataFrame
 ) -> _Seen | None:
-    response = encoder.encode(data, response=True, extras=extras).response if len(data) else None
+    with formulas.rereading_training_rows():
+        response = encoder.encode(data, response=True, extras=extras).response if len(data) else None
     return None if response is None or not len(response) else _Seen([], responses=_distinct(response))
 
 

@@ -12,7 +12,7 @@ from shrinkpath.data.schema import NewData, Schema
 from shrinkpath.design import Design
 from shrinkpath.errors import DataError
 from shrinkpath.families.outcome import Outcome, require
-from shrinkpath.formula import column
+from shrinkpath.formula import column, rereading_training_rows
 from shrinkpath.partitioned.passes import Place
 from shrinkpath.resampling.splits import Split, by_label, deal
 
@@ -58,7 +58,8 @@ class Reader:
     checksums: dict[int, int] | None = None
 
     def __call__(self, place: Place, data: Any, folds: Any = None, cluster: Any = None, **by_row: Any) -> PartitionRows:
-        new = self.schema.read(data, response=True, **by_row)
+        with rereading_training_rows():
+            new = self.schema.read(data, response=True, **by_row)
         assert new.outcome is not None
         folds, clusters = self._labels("folds", folds, data, new), self._labels("cluster", cluster, data, new)
         splits = []
