@@ -125,6 +125,7 @@ MODELS = {
     "own_link": lasso("sick ~ x + g", family=families.Binomial(Cauchit())),
     "adaptive": lambda d: AdaptiveLasso("y ~ x + z + g", d).fit(0.01),
     "square_root": lambda d: SqrtLasso("y ~ x + z + g", d).fit(0.05),
+    "posterior": lambda d: shrinkpath.BayesianLasso("y ~ x + g", d).sample(draws=200, chains=2),
     "lars": lambda d: Lars("y ~ x + z + g", d).fit(0.05),
 }
 
@@ -140,6 +141,8 @@ def answers(model, new):
     found = {"predictions": np.asarray(model.predict(new)).tolist()}
     if isinstance(getattr(model, "family", None), families.Cox):
         found["survival"] = model.survival(new, times=[1, 5, 15]).to_numpy().tolist()
+    if isinstance(model, shrinkpath.Posterior):
+        found["intervals"] = np.asarray(model.predict(new, interval="credible")).tolist()
     return found
 
 

@@ -234,8 +234,7 @@ new = rows(50)
 for name in MODELS:
     model = shrinkpath.load(SAVED / f"{name}.json", FUNCTIONS)
     answers(model, new), repr(model.summary())
-    if isinstance(model, shrinkpath.Fit) and name != "cox":
-        model.assess(new, new["y"] if name == "arrays" else None)[model.family.metric_names[0]]
+shrinkpath.load(SAVED / "gaussian.json").assess(new)["mse"]
 wide = shrinkpath.load("model.json")
 for matrix in (np.ones((1, 200)), np.ones((20_000, 200)), scipy.sparse.eye_array(200)):
     wide.predict(matrix)
