@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from shrinkpath.design.design import Stored
+from shrinkpath.design.blocks import Stored
 from shrinkpath.design.steps import Steps
 from shrinkpath.errors import DataError
 from shrinkpath.formula.fusion import FusedPiece
@@ -66,7 +66,7 @@ def assemble(layout: Layout, block: np.ndarray, values: Mapping[int, np.ndarray]
     check_memory(n_rows * (8.0 * built + 12.0 * sum(x.entries_per_row for x in scattered)), "The design")
 
     blocks: list[Stored] = []
-    if dense or not scattered:
+    if any(piece.width for piece in dense) or not (scattered or any(step_counts)):
         blocks.append(_dense_block(dense, block, values) if built else block)
     if scattered:
         blocks.append(sparse.hstack([_sparse_block(x, values, n_rows) for x in scattered], format="csc"))
