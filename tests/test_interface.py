@@ -165,7 +165,7 @@ def ctrl_c_raises():
 
 
 def test_ctrl_c_stops_every_thread(ctrl_c_raises):
-    class Interrupting(families.Poisson):
+    class Interrupting(families.Binomial):
         calls, interrupt_at = 0, None
 
         def loss_and_gradient(self, *arguments):
@@ -175,8 +175,8 @@ def test_ctrl_c_stops_every_thread(ctrl_c_raises):
                 _thread.interrupt_main()
             return super().loss_and_gradient(*arguments)
 
-    family, threads = Interrupting(), threading.active_count()
-    model = Lasso.from_arrays(*dataset("poisson", 3000), family=family, threads=2)
+    family, threads = Interrupting("probit"), threading.active_count()
+    model = Lasso.from_arrays(*dataset("binomial", 3000), family=family, threads=2)
     model.cv(40)
     whole, family.calls = family.calls, 0
     family.interrupt_at = whole // 4

@@ -151,6 +151,27 @@ def most_without_screening(n: int, lambda_count: int) -> float:
     return min(max(_WIDE * n, _NEVER_SCREENED), max(_CHEAP_HESSIAN, if_tall))
 
 
+_TRACED_VALUES = 600_000  # numbers in a design that stays in cache from one λ to the next
+_TRACED_COORDINATES = 300  # past which a factorisation for each new Hessian costs more than sweeps
+_TRACED_SPARSITY = 10  # cells for each stored value, up to which a dense copy is no slower
+_SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time that an evaluation gives one column
+
+
+def suits_tracing(n: int, columns: int, stored: int, outputs: int) -> bool:
+    """Whether single steps in one kernel beat matrix products on a batch of λ."""
+    is_dense = n * columns <= max(_ALWAYS_COPIED, _TRACED_SPARSITY * stored)
+    return is_dense and n * columns <= _TRACED_VALUES and columns * outputs <= _TRACED_COORDINATES
+
+
+def traced_hessian_cost(n: int, columns: int, outputs: int) -> float:
+    """The cost of a new Hessian and its factorisation there, in steps."""
+    size = columns * outputs
+    pairs = max(outputs * (outputs - 1) / 2, 1)
+    hessian = pairs * n * columns * (columns / _SYMMETRIC_PRODUCT_SPEEDUP + 2) + size**3 / _FACTOR_SPEEDUP
+    step = n * outputs * (2 * columns + _LIKELIHOOD_ROW) + _MODEL_PASSES * size**2
+    return hessian / step + outputs
+
+
 SMALL_LEAST_SQUARES = 120  # coordinates, below which Newton steps beat rounds of sweeps that each return to Python
 SPECTRAL_LAMBDAS = 8  # λ, past which an eigendecomposition beats a factorisation for each
 _SWEEP_READS = 2  # a sweep over the rows reads each column twice

@@ -32,8 +32,7 @@ def work_for(size: int) -> np.ndarray:
     return np.empty((len(_ROWS), size))
 
 
-@kernel
-def minimize(
+def _minimize(
     gram: Matrix,
     factor: FreeSetFactor,
     penalty: Blocks,
@@ -80,6 +79,11 @@ def minimize(
             stalls = 0 if admitted or violation < _STALLED_SHARE * least_violation else stalls + 1
             least_violation = violation if admitted else min(least_violation, violation)
         copy(theta, out[k])
+
+
+# For Python, and for other kernels.
+minimize = kernel(_minimize)
+minimize_each = helper(_minimize)
 
 
 @helper

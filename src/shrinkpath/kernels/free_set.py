@@ -79,6 +79,12 @@ def update(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -
     return factor.counts[_SIZE]
 
 
+@inlined
+def forget(factor: FreeSetFactor) -> None:
+    """Empty the factor."""
+    factor.counts[_SIZE] = 0
+
+
 @helper
 def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> None:
     """Remove the coordinates that are no longer free, and those whose curvature is out of date."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shrinkpath.kernels.compile import InMatrix, InVector, Matrix, Stack, Vector, helper, keep_out_of_line, kernel
+from shrinkpath.kernels.compile import Matrix, Stack, Vector, helper, keep_out_of_line, kernel
 from shrinkpath.kernels.exponential import exp_of, log1p_of, log_of
 
 LOGISTIC, POWER_VARIANCE, SOFTMAX = range(3)
@@ -15,8 +15,8 @@ class RowLoss(NamedTuple):
 
     kind: int
     power: float  # of the mean in the variance, with a log link
-    y: InMatrix
-    weights: InVector
+    y: Matrix
+    weights: Vector
 
 
 @kernel
@@ -39,7 +39,7 @@ def loss_and_gradient(loss: RowLoss, eta: Matrix, work: Matrix) -> float:
 
 
 @helper
-def _logistic(eta: Vector, y: InVector, weights: InVector) -> float:
+def _logistic(eta: Vector, y: Vector, weights: Vector) -> float:
     """log(1 + exp η) − y η."""
     keep_out_of_line()
     total = 0.0
@@ -54,7 +54,7 @@ def _logistic(eta: Vector, y: InVector, weights: InVector) -> float:
 
 
 @helper
-def _poisson(eta: Vector, y: InVector, weights: InVector) -> float:
+def _poisson(eta: Vector, y: Vector, weights: Vector) -> float:
     """μ − y η."""
     keep_out_of_line()
     total = 0.0
@@ -66,7 +66,7 @@ def _poisson(eta: Vector, y: InVector, weights: InVector) -> float:
 
 
 @helper
-def _tweedie(eta: Vector, y: InVector, weights: InVector, power: float) -> float:
+def _tweedie(eta: Vector, y: Vector, weights: Vector, power: float) -> float:
     """μ^(2 − power) / (2 − power) + y μ^(1 − power) / (power − 1). At power 2 the first term is η."""
     keep_out_of_line()
     of_rising = 0.0 if power == 2 else 1 / (2 - power)
@@ -82,7 +82,7 @@ def _tweedie(eta: Vector, y: InVector, weights: InVector, power: float) -> float
 
 
 @helper
-def _softmax(eta: Matrix, y: InMatrix, weights: InVector, largest: Vector, sums: Vector) -> float:
+def _softmax(eta: Matrix, y: Matrix, weights: Vector, largest: Vector, sums: Vector) -> float:
     """log Σ exp η − y·η."""
     keep_out_of_line()
     n = weights.size

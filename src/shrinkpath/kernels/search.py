@@ -31,7 +31,7 @@ class Search(NamedTuple):
 
 
 @helper
-def _measure(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: Matrix) -> tuple[float, float]:
+def measure_one(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work: Matrix) -> tuple[float, float]:
     """The largest KKT violation and the penalty's value. Leaves the KKT residual in `work`."""
     descent = work[_DESCENT]
     sizes = work[_NORMS]
@@ -52,7 +52,7 @@ def measure(
 ) -> None:
     """Write each point's largest KKT violation, and its penalty."""
     for lane in range(lambdas.size):
-        violation[lane], value[lane] = _measure(penalty, lambdas[lane], theta[lane], gradient[lane], work)
+        violation[lane], value[lane] = measure_one(penalty, lambdas[lane], theta[lane], gradient[lane], work)
 
 
 @kernel
@@ -106,7 +106,7 @@ def update(
         lane = lanes[k]
         theta = trials[k]
         gradient = gradients[k]
-        violation, value = _measure(penalty, lambdas[lane], theta, gradient, work)
+        violation, value = measure_one(penalty, lambdas[lane], theta, gradient, work)
         objective = losses[k] + value
         solved = violation <= targets[lane] and losses[k] < np.inf
         descends = objective <= search.objective[lane] + slack and violation < np.inf

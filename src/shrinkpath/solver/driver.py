@@ -10,6 +10,7 @@ from shrinkpath.solver.concave import Ladder
 from shrinkpath.solver.points import NoFiniteFit, Point, Segment, Unsolved, leading
 from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.screening import Screen, with_continuation
+from shrinkpath.solver.tracing import tracer_for
 from shrinkpath.solver.working_set import Iterates, WorkingSet
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Driver:
         unrequested_tol = self.tol if penalty.is_concave else max(self.tol, costs.CONTINUATION_TOL)
         self.tols = np.where(self.requested, self.tol, unrequested_tol)
 
+        self.tracer = None if self.routes.screens else tracer_for(problem, penalty)
         self.done = 0  # the λ that are certified
         self.batch_limit = len(self.lambdas)
         self.retrying = False  # the last batch was not certified in full
@@ -167,6 +169,10 @@ class Driver:
         if not working.penalty.size:
             return Iterates(np.empty((len(lambdas), 0)))
         targets = tols * self.solver.scales(lambdas)
+        if self.tracer is not None and not self.fresh_hessians:
+            if traced := self.tracer.follow(lambdas, targets, self.warm):
+                return Iterates(*traced)
+            self.tracer = None
         found = working.solve(lambdas, targets, self.warm, self.drafts or self.earlier, self.fresh_hessians)
         return found if lambdas[0] > 0 else working.polish(found, targets[0])
 

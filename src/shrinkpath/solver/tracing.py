@@ -10,11 +10,11 @@ from shrinkpath.solver.points import Point
 from shrinkpath.solver.problems import Problem, RowProblem
 
 
-def can_trace(problem: Problem, penalty: Penalty) -> bool:
+def tracer_for(problem: Problem, penalty: Penalty) -> "Tracer | None":
     if not isinstance(problem, RowProblem) or problem.quadratic or penalty.smooth is not None:
-        return False
+        return None
     is_small = costs.suits_tracing(problem.n, problem.design.p, problem.stored, problem.outputs)
-    return is_small and isinstance(problem.likelihood, CompiledLikelihood)
+    return Tracer(problem, penalty) if is_small and isinstance(problem.likelihood, CompiledLikelihood) else None
 
 
 class Tracer:
