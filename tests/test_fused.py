@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from shrinkpath import DataError, Lasso
+from shrinkpath import BayesianLasso, DataError, Lars, Lasso
 from shrinkpath.design import Design
 from shrinkpath.design.steps import Binned, Steps
 from shrinkpath.formula import survey
@@ -326,6 +326,12 @@ def test_quantiles_of_many_values_do_not_depend_on_the_partitions(shift):
 def test_refusals(formula, message):
     with pytest.raises(DataError, match=message):
         Lasso(formula, policies(50).assign(dirty=[*map(str, range(49)), "#DIV/0!"]))
+
+
+@pytest.mark.parametrize("kind", [BayesianLasso, Lars])
+def test_a_method_without_bounds_refuses_monotone(kind):
+    with pytest.raises(DataError, match="bounds"):
+        kind("y ~ fused(age, monotone='decreasing')", policies(50)).path()
 
 
 def test_text_can_be_given_an_order():

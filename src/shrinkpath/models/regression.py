@@ -126,6 +126,19 @@ class Regression(_NamesUnknownOptions):
         else:
             self._context = caller_variables(formula)
             self._load(_reader(data).from_formula(formula, data, self._data_options(), self._context))
+            self._check_monotone_terms()
+
+    def _check_monotone_terms(self) -> None:
+        """A model that refuses bounds as options must also refuse those that its formula asks for."""
+        for label, term in self._data.schema.fused.items():
+            if term.fusion.monotone is None:
+                continue
+            bounded = copy.copy(self)
+            setattr(bounded, "lower" if term.fusion.monotone == "increasing" else "upper", {label: 0})
+            try:
+                bounded._check_options()
+            except DataError as error:
+                raise DataError(f"{label} bounds its steps. {error}") from None
 
     def design_matrix(self) -> pd.DataFrame:
         """The design's columns under their names, in the data's units and without the intercept.
