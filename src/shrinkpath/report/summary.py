@@ -3,10 +3,12 @@
 import numbers
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shrinkpath.report import page
@@ -22,6 +24,16 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
+# In a table, a variable's name is cut to this many characters. Its level, in brackets, is never cut.
+_LONGEST_VARIABLE = 32
+_LEVEL = re.compile(r"(\[T\..*?\]|\[[^\[]*?\])(?=:|$)")
+# A column's largest number gets the first of these many significant digits, and its smallest the second,
+_DIGITS, _LEAST_DIGITS = 4, 3
+# within this many decimals. Scientific notation has as many characters after its point, so it lines up with them.
+_MOST_DECIMALS = 6
+# A ratio's digits that matter follow its leading 1.
+_RATIO_DECIMALS = 3
+_CHANCES = frozenset({"p value", "local FDR"})
 
 
 def as_text(value: Any) -> str:
@@ -31,6 +43,50 @@ def as_text(value: Any) -> str:
     if isinstance(value, float):
         return "" if value != value else f"{value:,.0f}" if 9999.5 <= abs(value) < 1e9 else f"{value + 0:.4g}"
     return re.sub(r"[\x00-\x1f\x7f]", " ", str(value))
+
+
+def _aligned(column: pd.Series) -> list[str]:
+    """Floats with one number of decimals, so that their points line up."""
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    if column.name in _CHANCES:
+        return ["" if np.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}" for value in values]
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    whole_digits = np.floor(np.log10(sizes)) + 1
+    wanted = max(_DIGITS - whole_digits.max(), _LEAST_DIGITS - whole_digits.min(), 0) if len(sizes) else 0
+    decimals = int(np.clip(wanted, _RATIO_DECIMALS if "ratio" in str(column.name).split() else 0, _MOST_DECIMALS))
+    while decimals and np.array_equal(sizes, sizes.round(decimals - 1)):
+        decimals -= 1
+
+    def written(value: float) -> str:
+        if value and not 10.0 ** (_LEAST_DIGITS - 1 - _MOST_DECIMALS) <= abs(value) < 1e9:
+            return f"{value:.2e}"
+        return f"{value:z,.{decimals}f}"
+
+    return ["" if np.isnan(value) else written(value) for value in values]
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """With long variables cut in the middle, unless two names would then look alike."""
+
+    def cut(text: str) -> str:
+        half = _LONGEST_VARIABLE // 2
+        return text if len(text) <= _LONGEST_VARIABLE else f"{text[:half]}...{text[3 - half :]}"
+
+    def shortened(name: str) -> str:
+        pieces = _LEVEL.split(name)
+        pieces[::2] = [":".join(map(cut, variables.split(":"))) for variables in pieces[::2]]
+        return "".join(pieces)
+
+    short = {name: shortened(name) for name in names}
+    uses = Counter(short.values())
+    return [short[name] if uses[short[name]] == 1 else name for name in names]
+
+
+def _texts(column: pd.Series) -> list[str]:
+    if column.dtype.kind == "f":
+        return _aligned(column)
+    texts = ["" if value is pd.NA else as_text(value) for value in column]
+    return _shortened(texts) if column.name == "term" else texts
 
 
 def _latex(text: str) -> str:
@@ -49,7 +105,7 @@ class _Cells:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "_Cells":
-        rows = [[as_text(value) for value in row] for row in frame.itertuples(index=False)]
+        rows = [list(row) for row in zip(*(_texts(column) for _, column in frame.items()), strict=True)]
         alignment = ["right" if dtype.kind in "iuf" else "left" for dtype in frame.dtypes]
         return cls([as_text(name) for name in frame.columns], rows, alignment)
 

@@ -9,6 +9,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.schema import Schema
 from shrinkpath.families import Family
 from shrinkpath.fitting.method import Axis, Description
+from shrinkpath.results.effects import Effects
 
 
 class HeldOut(NamedTuple):
@@ -31,6 +32,8 @@ class Findings:
     why_no_errors: str | None
     local_fdr: np.ndarray | None  # for each nonzero column; NaN for one that is not penalised
     why_no_mfdr: str | None
+    events: int | None = None  # of a survival model
+    concordance: float | None = None  # likewise, on the training rows
 
     @property
     def selected_fdr(self) -> np.ndarray | None:
@@ -62,6 +65,7 @@ class Estimate:
     fold_shares: np.ndarray | None  # for each column: the share of folds in which it is nonzero
     # These can cost as much as the fit itself, so a Fit adds them when they are first needed.
     findings: Findings | None = None
+    effects: Effects | None = None
 
     @property
     def penalised(self) -> np.ndarray:

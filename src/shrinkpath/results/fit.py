@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.data import options
+from shrinkpath.data.dataset import numerical_work
 from shrinkpath.data.predictions import coefficient_array, predict
 from shrinkpath.data.samples import RowSample, require_rows
-from shrinkpath.errors import DataError
+from shrinkpath.data.schema import NewData
+from shrinkpath.errors import DataError, some
 from shrinkpath.families import Family
 from shrinkpath.inference.classical import wald_table
 from shrinkpath.inference.debiased import debias
@@ -18,8 +20,9 @@ from shrinkpath.inferences import Inference
 from shrinkpath.lazy import lazy
 from shrinkpath.report import fit_plots
 from shrinkpath.report.summary import Summary
-from shrinkpath.results import model_file, summaries, terms
+from shrinkpath.results import effects, fit_pictures, model_file, summaries, terms
 from shrinkpath.results.assessment import Assessment
+from shrinkpath.results.effects import Effects
 from shrinkpath.results.estimate import Estimate, Findings
 from shrinkpath.results.geometry import geometry
 from shrinkpath.results.immutable import Immutable
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 # Each debiased interval may cost a lasso fit, so beyond this many the user must name the terms.
 _MOST_DEBIASED = 2000
+_PLOTS = ("coefficients", "effect", "residuals", "roc", "calibration", "lift", "survival", "constraint")
 
 
 class Fit(Immutable):
@@ -46,12 +50,23 @@ class Fit(Immutable):
         return replace(self._estimate, findings=self._training.findings(self._estimate))
 
     @lazy
-    def _whole(self) -> Estimate:
+    def _summarised(self) -> Estimate:
         """With the points of entry too, which a fit that came from no path has to solve one for."""
         estimate = self._with_findings
         if self._training is None or estimate.entered is not None:
             return estimate
         return replace(estimate, entered=self._training.entries(self._point.columns))
+
+    @lazy
+    def _effects(self) -> Effects:
+        if self._estimate.effects is not None:
+            return self._estimate.effects
+        return self._require_training("effects()").effects(self._estimate)
+
+    @property
+    def _whole(self) -> Estimate:
+        """With all that a fit without its training rows can show."""
+        return self._summarised if self._training is None else replace(self._summarised, effects=self._effects)
 
     @property
     def _findings(self) -> Findings:
@@ -59,7 +74,7 @@ class Fit(Immutable):
 
     def detached(self) -> "Fit":
         """The same fit without its training rows, which can then be freed. It solves no path for `entered_at`."""
-        return Fit(self._with_findings)
+        return self if self._training is None else Fit(replace(self._with_findings, effects=self._effects))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model, without its training rows, to a JSON file that `shrinkpath.load` reads."""
@@ -174,8 +189,8 @@ class Fit(Immutable):
         return pd.DataFrame(rows.spread(curves.to_numpy()), rows.index, curves.columns)
 
     def summary(self, top: int = 30) -> Summary:
-        """The model, how it was chosen and how well it fits, and its `top` largest terms."""
-        return summaries.of_estimate(self._whole, options.count("top", top, 1))
+        """The model, how it was chosen and how well it fits, its `top` largest terms, and all unpenalised ones."""
+        return summaries.of_estimate(self._summarised, options.count("top", top, 1))
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient, zeros included: `term`, `estimate`, `standardized` and `penalised`.
@@ -183,7 +198,51 @@ class Fit(Immutable):
         Where they apply it adds the odds, rate or hazard ratio, `local_fdr`, `entered_at` and `fold_share`.
         A fit without a penalty has `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high` at `level`.
         """
-        return terms.of_estimate(self._whole, options.number("level", level, 0, 1, open_ends=True))
+        return terms.of_estimate(self._summarised, options.number("level", level, 0, 1, open_ends=True))
+
+    def effects(self, term: Any = None) -> pd.DataFrame:
+        """Each term's effect on the linear predictor: at every `level` of a factor, or along a grid of `value`.
+
+        `effect`, and its `ratio` for a log or logit link or Cox, are relative to the row marked `baseline`.
+        `rows` and `exposure` say how much training data each rests on. An interaction's effect includes
+        those of its parts. `term` names one or several terms, or their columns of the data; the default
+        is all but the numbers that the fit does not use.
+        """
+        return effects.table(self._schema, self._effects.chosen(self._schema, self._point, term))
+
+    def residuals(
+        self,
+        new: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        strata: Any = None,
+        unseen: str = "error",
+    ) -> Any:
+        """One for each row of `new`, read as by `assess`, or of the training data. NaN in incomplete rows.
+
+        They are y − fitted for least squares and for several classes, martingale residuals for Cox, and
+        otherwise deviance residuals.
+        """
+        if new is None:
+            data = self._require_training("residuals() without new data").data
+            outcome, rows = require_rows(data.sample, "residuals() without new data").outcome, data.as_new()
+        else:
+            rows = self._read_with_response(new, y, weights=weights, offset=offset, strata=strata, unseen=unseen)
+            assert rows.outcome is not None
+            outcome, data = rows.outcome, None
+        with numerical_work(None) if data is None else data.working():
+            found = self.family.residuals(outcome, self._point.predictor(rows.design, outcome.offset)[0])
+        values = rows.spread(found.values.T)
+        if self._schema.outputs > 1:
+            return values if rows.index is None else pd.DataFrame(values, rows.index, list(self._schema.labels or ()))
+        return values[:, 0] if rows.index is None else pd.Series(values[:, 0], rows.index, name=found.name)
+
+    def _read_with_response(self, new: Any, y: Any, **reading: Any) -> NewData:
+        if (y is None) == (self._schema.encoder is None):
+            raise DataError("Give y for a model fitted to arrays. A formula reads its response from the frame.")
+        return self._schema.read(new, response=True, y=y, columns=self._point.columns, **reading)
 
     def assess(
         self,
@@ -205,18 +264,8 @@ class Fit(Immutable):
         if new is None:
             rows, eta = self._training_predictor("Assessing or plotting without new data")
             return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped, times, True)
-        if (y is None) == (schema.encoder is None):
-            raise DataError("Give y for a model fitted to arrays. A formula reads its response from the frame.")
-        read = schema.read(
-            new,
-            offset=offset,
-            strata=strata,
-            unseen=unseen,
-            response=True,
-            y=y,
-            weights=weights,
-            frequency=frequency,
-            columns=self._point.columns,
+        read = self._read_with_response(
+            new, y, weights=weights, frequency=frequency, offset=offset, strata=strata, unseen=unseen
         )
         assert read.outcome is not None
         eta = self._point.predictor(read.design, read.offset)
@@ -249,6 +298,7 @@ class Fit(Immutable):
         *,
         ax: "Axes | None" = None,
         top: int = 20,
+        term: Any = None,
         y: Any = None,
         times: Any = None,
         weights: Any = None,
@@ -258,54 +308,41 @@ class Fit(Immutable):
     ) -> "Axes":
         """Draw on `ax`, or on a new figure, and return the axes.
 
-        `kind` is "coefficients" (the `top` largest, standardised), "residuals", "roc", "survival", or, with
-        two columns, "constraint". "residuals", "roc" and "survival" use the training rows unless given `new`
-        ones, which the further keywords read as `assess` or `survival` does.
+        `kind` is "coefficients" (the `top` largest, standardised), "effect" (of one `term`), or, with two
+        columns, "constraint". "residuals", "roc", "calibration", "lift" and "survival" use the training rows
+        unless given `new` ones, which the further keywords read as `assess` or `survival` does.
         """
-        given = {"y": y, "times": times, "weights": weights, "offset": offset, "strata": strata, "unseen": unseen}
+        given = {"y": y, "weights": weights, "offset": offset, "strata": strata, "unseen": unseen}
         reading = {name: value for name, value in given.items() if value is not None}
-        if reading and (new is None or kind in ("coefficients", "constraint")):
+        reads_no_rows = kind in ("coefficients", "effect", "constraint")
+        if reading and (new is None or reads_no_rows):
             raise TypeError(f"plot takes {', '.join(reading)} only to read new rows.")
+        if times is not None and reads_no_rows:
+            raise TypeError(f"plot({kind!r}) takes no times.")
+        if (term is None) == (kind == "effect"):
+            raise DataError('plot("effect") and term= go together, as in plot("effect", term="age").')
         match kind:
             case "coefficients":
-                return self._plot_coefficients(ax, options.count("top", top, 1))
-            case "residuals":
-                return self.assess(new, **reading).plot(ax, kind="residuals")
-            case "roc":
-                return self.assess(new, **reading).plot(ax, kind="roc")
+                return fit_pictures.coefficients(ax, self._estimate, options.count("top", top, 1))
+            case "effect":
+                found = self._effects.chosen(self._schema, self._point, term)
+                if len(found) != 1:
+                    raise DataError(f"Plot one term at a time: {term!r} stands for {some([x.term for x in found])}.")
+                return fit_pictures.effect(ax, self._schema, found[0])
+            case "residuals" | "roc" | "calibration" | "lift":
+                return self.assess(new, times=times, **reading).plot(ax, kind=kind)
+            case "survival" if new is not None:
+                return fit_plots.survival(ax, self.survival(new, times, **reading))
             case "survival":
-                curves = self._typical_survival() if new is None else self.survival(new, **reading)
-                return fit_plots.survival(ax, curves)
+                self.family.known_strata()
+                rows, eta = self._training_predictor("Survival curves without new data")
+                return fit_plots.survival(ax, fit_pictures.typical_survival(self.family, rows, eta, times))
             case "constraint":
                 training = self._require_training("The constraint picture")
                 with training.data.working():
                     picture = geometry(training.fitter, training.penalised, self._schema.names)
                 return fit_plots.constraint(ax, picture)
-        raise DataError(f'kind must be "coefficients", "residuals", "roc", "survival" or "constraint", not {kind!r}.')
-
-    def _plot_coefficients(self, ax: "Axes | None", top: int) -> "Axes":
-        columns = self._point.columns
-        values = (self._point.coefs[0] * self._estimate.deviation[columns]).ravel()
-        count = np.count_nonzero(values)
-        shown = np.argsort(-np.abs(values), kind="stable")[: min(top, count)]
-        names = [terms.term_label(self._schema, columns[j % len(columns)], j // len(columns)) for j in shown]
-        label = "standardised coefficient"
-        if count > top:
-            label += f" (the largest {top:,} of {count:,})"
-        return fit_plots.bars(ax, pd.Series(values[shown], names), label)
-
-    def _typical_survival(self) -> pd.DataFrame:
-        """Curves at low, median and high risk among the training rows; with strata, each one's median."""
-        self.family.known_strata()
-        rows, predictor = self._training_predictor("Survival curves without new data")
-        eta = pd.Series(predictor[0, 0])[rows.weights > 0]
-        if rows.outcome.strata is None:
-            risks, strata = eta.quantile([0.1, 0.5, 0.9]), None
-            names = [f"risk at the {share:.0%}".replace("%", "th percentile") for share in risks.index]
-        else:
-            risks = eta.groupby(np.asarray(rows.outcome.strata)[eta.index]).median()
-            strata, names = pd.Categorical(risks.index), [f"{name}, median risk" for name in risks.index]
-        return self.family.survival(risks.to_numpy(), strata, None).set_axis(names)
+        raise DataError(f"kind must be one of {some(_PLOTS, len(_PLOTS))}, not {kind!r}.")
 
     def _require_training(self, purpose: str) -> Training:
         if self._training is None:

@@ -44,6 +44,43 @@ def of_path(schema: Schema, points: Points, axis: pd.Index) -> pd.DataFrame:
 
 
 def of_estimate(estimate: Estimate, level: float) -> pd.DataFrame:
+    """The coefficients, with each fused term by its merged levels in place of its columns."""
+    table, schema = by_coefficient(estimate, level), estimate.schema
+    if schema.fused:
+        levels = fused_levels(estimate)
+        levels["term"] += "[" + levels.pop("level") + "]"
+        table = pd.concat([without_fused(schema, table), levels]).sort_values(["output", "column"], kind="stable")
+    return table.drop(columns=["output", "column"]).reset_index(drop=True)
+
+
+def without_fused(schema: Schema, table: pd.DataFrame) -> pd.DataFrame:
+    return table[~table["column"].isin([column for term in schema.fused.values() for column in term.columns])]
+
+
+def fused_levels(estimate: Estimate) -> pd.DataFrame:
+    """A row for each run of merged levels, or each bend of a curve, with its effect relative to the first."""
+    schema, parts = estimate.schema, []
+    coefs = coefficient_array(schema, estimate.point)[0][:, int(schema.intercept) :]
+    for label, term in schema.fused.items():
+        for output in range(schema.outputs):
+            merged = term.merged(coefs[output])
+            part = {"term": label, "level": merged.labels, "output": output, "column": term.columns[0]}
+            if schema.outputs > 1:
+                part[schema.family.output_name] = [(schema.labels or ())[output]] * len(merged.labels)
+            part["estimate"] = merged.effect + 0.0
+            if ratio := ratio_column(schema):
+                part[ratio] = _ratios(merged.effect)
+            parts.append(pd.DataFrame(part | {"penalised": estimate.penalised[term.columns].any()}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _ratios(effects: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.exp(effects)
+
+
+def by_coefficient(estimate: Estimate, level: float) -> pd.DataFrame:
+    """With each one's `output`, and its `column` in the design, which is −1 for the intercept."""
     schema, findings, penalised = estimate.schema, estimate.found, estimate.penalised
     by_output = coefficient_array(schema, estimate.point)[0]
     outputs, coefficients = np.divmod(np.arange(by_output.size), by_output.shape[1])
@@ -55,8 +92,7 @@ def of_estimate(estimate: Estimate, level: float) -> pd.DataFrame:
     columns = _labels(schema, coefficients, outputs)
     columns |= {"estimate": values, "standardized": values * spread(estimate.deviation)}
     if ratio := ratio_column(schema):
-        with np.errstate(over="ignore"):
-            columns[ratio] = np.where(spread(_basis_columns(schema), True), np.nan, np.exp(values))
+        columns[ratio] = np.where(spread(_basis_columns(schema), True), np.nan, _ratios(values))
     columns["penalised"] = spread(penalised, False)
     for name, of_nonzero in {"local_fdr": findings.local_fdr, "entered_at": estimate.entered}.items():
         if of_nonzero is not None:
@@ -65,7 +101,7 @@ def of_estimate(estimate: Estimate, level: float) -> pd.DataFrame:
             columns[name] = spread(np.where(penalised, by_column, np.nan))
     if estimate.fold_shares is not None:
         columns["fold_share"] = spread(np.where(penalised, estimate.fold_shares, np.nan))
-    table = pd.DataFrame(columns)
+    table = pd.DataFrame(columns | {"output": outputs, "column": coefficients - schema.intercept})
     if findings.standard_errors is None:
         return table
     return table.join(wald_table(values, findings.standard_errors, findings.test_df, level))

@@ -1,6 +1,6 @@
 """A solved point together with its training problem, from which an Estimate is made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,14 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.samples import require_rows
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.families import Family
+from shrinkpath.families.concordance import concordance
 from shrinkpath.fitting import relaxation
 from shrinkpath.fitting.degrees_of_freedom import refit_degrees_of_freedom
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.inference import classical, discoveries
 from shrinkpath.resampling.splits import cluster_codes
+from shrinkpath.results.effect_grids import effects_of
+from shrinkpath.results.effects import Effects
 from shrinkpath.results.estimate import Estimate, Findings, HeldOut
 
 
@@ -92,7 +95,7 @@ class Training:
                 local_fdr = np.full(self.data.schema.p, np.nan)
                 local_fdr[point.columns] = discoveries.local_rates(fitter.objective, point)
                 local_fdr = local_fdr[estimate.point.columns]  # a relaxed fit may have fewer
-            return Findings(
+            findings = Findings(
                 df=self._degrees_of_freedom(),
                 standard_errors=errors,
                 test_df=test_df,
@@ -101,6 +104,15 @@ class Training:
                 local_fdr=local_fdr,
                 why_no_mfdr=why_no_mfdr,
             )
+            rows = fitter.sample.in_memory
+            if rows is None or "concordance" not in fitter.family.metric_names:
+                return findings
+            score = concordance(rows.outcome, rows.predictor(estimate.point)[0])[0]
+            return replace(findings, events=int(rows.outcome.copies @ rows.outcome.y[-1]), concordance=float(score))
+
+    def effects(self, estimate: Estimate) -> Effects:
+        with self.data.working():
+            return effects_of(self.data, estimate.point)
 
     def entries(self, columns: np.ndarray) -> np.ndarray | None:
         """Where these columns entered, for a point that came from no fine path. Partitions are not read for this."""

@@ -1,5 +1,6 @@
 """That the parts of a stored model fit together: shapes, positions and sizes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.schema import Schema
 from shrinkpath.families import Cox
 from shrinkpath.families.baseline import Baseline
+from shrinkpath.results.effects import TermEffect
 from shrinkpath.results.estimate import Estimate
 from shrinkpath.results.model_file.record import require
 from shrinkpath.results.posterior_draws import PosteriorDraws
@@ -72,6 +74,23 @@ def check_estimate(estimate: Estimate) -> None:
     for what, (values, length) in optional.items():
         if values is not None:
             require_array(values, (length,), what, np.number)
+    if (effects := estimate.effects) is not None:
+        require_array(effects.plain, (effects.plain.size,), "plain columns", np.signedinteger)
+        require_positions(effects.plain, 0, schema.p, "the plain columns")
+        require_array(effects.ranges, (3, len(effects.plain)), "ranges")
+        require(all(len(term.effect) == schema.outputs for term in effects.terms), "an effect has the wrong shape")
+
+
+def check_term_effect(term: TermEffect) -> None:
+    for scale in term.scales:
+        if scale.values is not None:
+            require_array(scale.values, (len(scale.levels or scale.values),), "an effect's values")
+    cells = math.prod(term.shape)
+    require(term.scales and 0 <= term.baseline < cells, "an effect's baseline is not among its levels")
+    require_array(term.effect, (len(term.effect), cells), "effects")
+    for amounts in (term.rows, term.exposure):
+        if amounts is not None:
+            require_array(amounts, (cells,), "an effect's rows or exposure")
 
 
 def check_posterior(posterior: PosteriorDraws) -> None:

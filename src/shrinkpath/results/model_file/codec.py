@@ -9,6 +9,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.schema import Schema
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import Description
+from shrinkpath.results.effects import Effects, Scale, TermEffect
 from shrinkpath.results.estimate import Estimate, Findings, HeldOut
 from shrinkpath.results.model_file import checks
 from shrinkpath.results.model_file.document import DEEPEST
@@ -27,6 +28,9 @@ RECORDS = [
     Record("points", Points, check=checks.check_points),
     Record("description", Description),
     Record("findings", Findings),
+    Record("effects", Effects),
+    Record("term_effect", TermEffect, check=checks.check_term_effect),
+    Record("effect_scale", Scale),
     Record("held_out", HeldOut),
     *FAMILIES,
     *FORMULAS,
