@@ -108,6 +108,12 @@ def test_a_close_fit_with_duplicate_and_constant_columns(prior):
     assert_allclose(coef[[1, 4, 5]], [0.5, 0.5, 0], atol=0.15)
 
 
+def test_the_horseshoe_shares_a_strong_effect_among_copies_of_a_column():
+    X, y = arrays(2000, 2)
+    coef = sampled(np.column_stack([X, -X[:, 0], X[:, 0]]), y + 100 * X[:, 0], prior="horseshoe")["coef"]
+    assert_allclose(coef.mean(axis=(0, 1))[[1, 3, 4]], np.array([1, -1, 1]) * 101 / 3, rtol=0.15)
+
+
 def test_short_chains_grow_and_slow_ones_are_thinned(monkeypatch):
     model = BayesianLasso.from_arrays(*arrays())
     table = (posterior := model.sample(draws=11, chains=2)).tidy()

@@ -17,6 +17,7 @@ PRIORS = ["laplace", "horseshoe"]
 
 def unit_columns(random, n, p):
     X = random.normal(size=(n, p)) + random.normal(size=(n, 1))
+    X[:, 1] = 0.2 * X[:, 1] - X[:, 0]  # near enough for the horseshoe to swap them
     X -= X.mean(axis=0)
     return X / np.linalg.norm(X, axis=0)
 

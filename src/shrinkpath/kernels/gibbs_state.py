@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numba
 import numpy as np
 
-from shrinkpath.kernels.compile import Matrix, Stack, Vector
+from shrinkpath.kernels.compile import Ints, Matrix, Stack, Vector
 
 Random = Annotated[np.random.Generator, numba.typeof(np.random.default_rng(0))]
 
@@ -23,6 +23,7 @@ class Target(NamedTuple):
     squares: Vector  # of each column's norm
     products: Vector  # of each column with the response
     gram: Matrix  # empty in the wide form
+    twins: Ints  # for the horseshoe: the column that each nearly repeats, or −1
     wide: bool  # factor a matrix of the rows' size, and not the columns'
     horseshoe: bool
     learns_lam: bool

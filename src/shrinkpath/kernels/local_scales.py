@@ -49,6 +49,9 @@ def renew_horseshoe(target: Target, chain: Chain, random: Random, sigma: float) 
         residual[i] = target.response[i] / sigma
     for j in range(p):
         add_multiple(-chain.theta[j], target.columns[j], residual)
+    for j in range(p):
+        if target.twins[j] >= 0 and random.random() < 0.5:
+            _swap(target, chain, random, j, target.twins[j])
     lam = chain.lam[0]
     total_rate = 0.0
     for j in range(p):
@@ -65,6 +68,26 @@ def renew_horseshoe(target: Target, chain: Chain, random: Random, sigma: float) 
     if target.learns_lam:
         total_rate += random.standard_exponential() / (1 + lam * lam)
         chain.lam[0] = math.sqrt(random.standard_gamma((p + 1) / 2) / total_rate)
+
+
+@inlined
+def _swap(target: Target, chain: Chain, random: Random, j: int, k: int) -> None:
+    """Propose that two columns exchange θ and τ, which leaves the prior as it is.
+
+    The horseshoe gives a strong effect to one twin or the other, and has little mass on the way between.
+    """
+    first = target.columns[j]
+    second = target.columns[k]
+    product = dot(first, second)
+    sign = math.copysign(1.0, product)
+    change = sign * chain.theta[k] - chain.theta[j]  # in θ_j
+    score = dot(chain.residual, first) - sign * dot(chain.residual, second)
+    square = target.squares[j] + target.squares[k] - 2 * abs(product)
+    if change * (score - change * square / 2) > -random.standard_exponential():
+        add_multiple(-change, first, chain.residual)
+        add_multiple(sign * change, second, chain.residual)
+        chain.theta[j], chain.theta[k] = sign * chain.theta[k], sign * chain.theta[j]
+        chain.scales[j], chain.scales[k] = chain.scales[k], chain.scales[j]
 
 
 @inlined

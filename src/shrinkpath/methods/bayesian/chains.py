@@ -31,6 +31,9 @@ _BETWEEN_CHECKS = 2e8
 _COLUMN_COST = 2000
 # The horseshoe's collapsed sweep multiplies this many columns at a time.
 _SWEPT_AT_ONCE = 32
+# Columns are twins if their correlation is above this. They are searched for this many at a time.
+_TWIN_CORRELATION = 0.9
+_SEARCHED_AT_ONCE = 256
 # Metropolis steps for λ in an iteration: more where it mixes slowly, or where a factor costs little beside the rest.
 _LAM_STEPS = {("laplace", "tall"): 1, ("laplace", "wide"): 3, ("horseshoe", "tall"): 2, ("horseshoe", "wide"): 5}
 
@@ -113,19 +116,31 @@ def _target(reduction: Reduction, request: Request) -> Target:
     # Without residual degrees of freedom λ can come near 0, where only the smaller matrix keeps its rank.
     wide = rows < p and (rows >= reduction.df or 3 * rows < 2 * p)
     columns = np.ascontiguousarray(matrix.T)
+    squares = np.maximum(np.vecdot(columns, columns), np.sqrt(TINY))
     return Target(
         columns=columns,
         response=np.ascontiguousarray(response),
         leftover=leftover,
         df=float(reduction.df),
-        squares=np.maximum(np.vecdot(columns, columns), np.sqrt(TINY)),
+        squares=squares,
         products=columns @ response,
         gram=np.empty((0, 0)) if wide else columns @ columns.T,
+        twins=_twins(columns / np.sqrt(squares)[:, None]) if horseshoe else np.full(p, -1),
         wide=wide,
         horseshoe=horseshoe,
         learns_lam=request.lam is None,
         lam_steps=0 if request.lam is not None else _LAM_STEPS[request.prior, "wide" if wide else "tall"],
     )
+
+
+def _twins(directions: np.ndarray) -> np.ndarray:
+    """For each of these unit vectors, the nearest of those before it, or −1 if none is near. Copies form one tree."""
+    twins = np.full(len(directions), -1)
+    for first in range(0, len(directions), _SEARCHED_AT_ONCE):
+        part = slice(first, first + _SEARCHED_AT_ONCE)
+        sizes = np.tril(np.abs(directions[part] @ directions[: part.stop].T), first - 1)
+        twins[part] = np.where(sizes.max(axis=1) > _TWIN_CORRELATION, sizes.argmax(axis=1), -1)
+    return twins
 
 
 class _Runner:
