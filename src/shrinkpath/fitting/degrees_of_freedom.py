@@ -124,7 +124,7 @@ class _Traces:
         theta = self._theta(k)
         blocks = np.flatnonzero(self._penalty.active(theta))
         active, own = self._penalty.coordinates(blocks), self._penalty.restrict(blocks)
-        inside = self._within_bounds(theta)[active]
+        inside = (self._within_bounds(theta) & ~self._penalty.held_at_zero(theta))[active]
         free = active[inside]
         if not len(free):
             return 0.0

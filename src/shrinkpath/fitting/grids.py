@@ -33,13 +33,17 @@ def largest_ridge_lambda(objective: Objective) -> float:
     return objective.solver.entry_lambda(ridge * objective.coefficient_unit * _SMALLEST_L1_RATIO)
 
 
+def default_min_ratio(objective: Objective) -> float:
+    statistics, included = objective.sample.statistics, objective.spec.penalty.included
+    p = len(statistics.mean) if included is None else included.sum()
+    return _WIDE_RATIO if statistics.n < p else _TALL_RATIO
+
+
 def geometric(objective: Objective, largest: float, count: int, min_ratio: float | None) -> np.ndarray:
     if largest == 0:
         return np.zeros(1)
     if min_ratio is None:
-        statistics, included = objective.sample.statistics, objective.spec.penalty.included
-        p = len(statistics.mean) if included is None else included.sum()
-        min_ratio = _WIDE_RATIO if statistics.n < p else _TALL_RATIO
+        min_ratio = default_min_ratio(objective)
     return largest * min_ratio ** (np.arange(count) / max(count - 1, 1))
 
 

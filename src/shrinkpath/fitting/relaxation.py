@@ -22,12 +22,13 @@ def refits(fitter: Fitter, points: Points) -> Points:
     for k in range(len(points)):
         theta = objective.theta(points[k : k + 1])[0]
         blocks = objective.penalty.unpenalised | (objective.penalty.norms(theta) > 0)
-        key = np.packbits(blocks).tobytes()
+        held = objective.penalty.held_at_zero(theta) if objective.penalty.sparse_groups else None
+        key = np.packbits(blocks if held is None else np.concatenate([blocks, held])).tobytes()
         if key not in by_active_set:
             if found:  # the last refit is nearer than the shrunken fit
                 previous = found[-1]
                 theta[previous.coordinates] = np.where(theta[previous.coordinates] != 0, previous.theta[0], 0)
-            by_active_set[key] = objective.solver.refit(blocks, theta)
+            by_active_set[key] = objective.solver.refit(blocks, theta, held)
         refit = by_active_set[key]
         if refit is None:
             break

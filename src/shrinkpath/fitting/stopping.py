@@ -25,6 +25,7 @@ class Ending(StrEnum):
     LEVELLED_OFF = "a step gained almost nothing"
     MAX_NONZERO = "the next point has more than max_nonzero columns"
     UNCERTIFIED = "the next point could not be certified"
+    SEPARATED = "at the next lambda some coefficients grow without limit"
     SEARCHED = "no smaller lambda can improve the score"
 
 
@@ -47,13 +48,13 @@ class EarlyStop:
 
     def __init__(self, base_loss: float, has_levelled_off: Callable[[list[float]], bool] | None) -> None:
         """Gains are shares of `base_loss`. Without `has_levelled_off`, only a saturated fit ends the path."""
-        self._base_loss, self._has_levelled_off = base_loss, has_levelled_off
+        self.base_loss, self._has_levelled_off = base_loss, has_levelled_off
         self._explained: list[float] = []
 
     def after(self, loss: float) -> Ending | None:
         """Note the next point's loss, and say whether the path ends with it."""
         explained = self._explained
-        explained.append(1 - loss / self._base_loss)
+        explained.append(1 - loss / self.base_loss)
         if len(explained) < _FEWEST_POINTS:
             return None
         if explained[-1] > SATURATED:

@@ -6,6 +6,8 @@ Loops run over coordinates, which vectorises; only `block_sums` knows of blocks.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from shrinkpath.kernels.compile import Ints, Vector, helper, keep_out_of_line
 from shrinkpath.kernels.vectors import TINY
 
@@ -13,6 +15,7 @@ from shrinkpath.kernels.vectors import TINY
 class Blocks(NamedTuple):
     """λ Σ_b (l1_b ‖θ_b‖ + l2_b ‖θ_b‖² / 2) within bounds. For the lasso each block is one coordinate.
 
+    The sparse-group lasso adds λ l1_b Σ_c sparsity_c |θ_c| within each block of several coordinates.
     Kernels take `l1` and `l2` repeated for each coordinate.
     """
 
@@ -21,6 +24,13 @@ class Blocks(NamedTuple):
     l2: Vector
     lower: Vector  # by coordinate, at most 0
     upper: Vector  # by coordinate, at least 0
+    sparsity: Vector = np.empty(0)  # by coordinate, and equal within a block; empty for any other penalty
+
+
+@helper
+def own_threshold(penalty: Blocks, c: int) -> float:
+    """The weight of |θ_c| by itself within its group, for each unit of λ."""
+    return penalty.l1[c] * penalty.sparsity[c] if penalty.sparsity.size else 0.0
 
 
 @helper
@@ -75,11 +85,13 @@ def violations(
 
     `residual` leads from the penalty's subdifferential to the negative gradient. `distance` is its norm by block.
     """
-    starts, l1, l2, lower, upper = penalty
+    starts, l1, l2, lower, upper, _ = penalty
     block_norms(starts, theta, norms)
     for c in range(theta.size):
         value = theta[c]
         excess = negative_gradient[c] - lam * (l2[c] * value + l1[c] * (value / max(norms[c], TINY)))
+        own = lam * own_threshold(penalty, c)
+        excess -= min(max(excess, -own), own) if value == 0.0 else math.copysign(own, value)
         held_by_bound = ((excess > 0.0) & (value >= upper[c])) | ((excess < 0.0) & (value <= lower[c]))
         residual[c] = 0.0 if held_by_bound else excess
     block_norms(starts, residual, distance)

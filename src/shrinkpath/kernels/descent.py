@@ -86,7 +86,7 @@ def minimize(
 def _sweep(gram: Matrix, penalty: Blocks, lam: float, tolerance: float, only_held: bool, work: Matrix) -> bool:
     """Take a proximal step on each block that violates the KKT conditions. True if a held block moved.
 
-    A block is held if it is at zero or at a bound, where Newton steps cannot move it.
+    A block is held if it or a coordinate is at zero or at a bound, where Newton steps cannot move it.
     """
     theta = work[_THETA]
     negative_gradient = work[_NEGATIVE_GRADIENT]
@@ -100,6 +100,7 @@ def _sweep(gram: Matrix, penalty: Blocks, lam: float, tolerance: float, only_hel
         held = at_zero and lam * penalty.l1[first] > 0.0
         for c in range(first, stop):
             held |= theta[c] <= penalty.lower[c] or theta[c] >= penalty.upper[c]
+            held |= (penalty.sparsity.size > 0) & (theta[c] == 0.0) & (work[_RESIDUAL, c] != 0.0)
         if only_held and not held:
             continue
 

@@ -72,16 +72,31 @@ def enlarged(factor: FreeSetFactor, capacity: int, owner: np.ndarray) -> FreeSet
 
 
 @inlined
-def update(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> int:
-    """Make the factor hold exactly the free coordinates, and return their number."""
-    _drop_columns(factor, gram, free, curvature)
+def update(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix, regroup: bool) -> int:
+    """Make the factor hold exactly the free coordinates, and return their number.
+
+    With `regroup`, a block that gains a coordinate is factored again, which keeps its coordinates adjacent.
+    """
+    _drop_columns(factor, gram, free, curvature, regroup)
     _add_columns(factor, gram, free, curvature)
     return factor.counts[_SIZE]
 
 
+@inlined
+def forget(factor: FreeSetFactor) -> None:
+    """Empty the factor."""
+    factor.counts[_SIZE] = 0
+
+
+@inlined
+def excuse_iterations(factor: FreeSetFactor) -> None:
+    """Keep the factor however many iterations it has needed, because a new one would need as many."""
+    factor.counts[_EXTRA_ITERATIONS] = 0
+
+
 @helper
-def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix) -> None:
-    """Remove the coordinates that are no longer free, and those whose curvature is out of date."""
+def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix, regroup: bool) -> None:
+    """Remove the coordinates that are no longer free or are out of date, and mark the free ones that are then missing."""
     order = factor.order
     owner = factor.owner
     size = factor.counts[_SIZE]
@@ -91,14 +106,20 @@ def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Ma
 
     # A group that has just entered is small, and its curvature changes fast.
     stale = factor.marks[_STALE]  # by block
-    for b in range(free.size):
-        stale[b] = False
+    missing = factor.marks[_MISSING]
+    for c in range(free.size):
+        stale[c] = False
+        missing[c] = free[c]
     for i in range(size):
         c = order[i]
+        missing[c] = False
         old = factor.curvature[DIAGONAL, c]
         new = curvature[DIAGONAL, c]
         if curvature[RADIAL, c] != 0.0 and max(old, new) > _STALE_RATIO * min(old, new) + _STALE_SHARE * gram[c, c]:
             stale[owner[c]] = True
+    if regroup:
+        for c in range(free.size):
+            stale[owner[c]] |= missing[c]
 
     # Cut the factor short where that is cheaper than rotating each leaving column out.
     cut = size
@@ -112,9 +133,13 @@ def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Ma
                 cut = i
                 best_saving = saving
 
+    held = size
     size = cut
-    for i in range(cut - 1, -1, -1):
-        if not free[order[i]] or stale[owner[order[i]]]:
+    for i in range(held - 1, -1, -1):
+        if i >= cut:
+            missing[order[i]] = free[order[i]]
+        elif not free[order[i]] or stale[owner[order[i]]]:
+            missing[order[i]] = free[order[i]]
             cholesky.delete(factor.upper, size, i, factor.work[_CARRY])
             size -= 1
             for k in range(i, size):
@@ -129,10 +154,6 @@ def _add_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Mat
     order = factor.order
     size = factor.counts[_SIZE]
     missing = factor.marks[_MISSING]
-    for c in range(free.size):
-        missing[c] = free[c]
-    for i in range(size):
-        missing[order[i]] = False
     total = size
     for c in range(free.size):
         if missing[c]:

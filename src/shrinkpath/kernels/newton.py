@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels import free_set
-from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums
+from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums, own_threshold
 from shrinkpath.kernels.compile import Ints, Mask, Matrix, Vector, helper, inlined
 from shrinkpath.kernels.free_set import DIAGONAL, RADIAL, FreeSetFactor
 from shrinkpath.kernels.vectors import TINY, add_multiple, clear, copy, dot, largest, subtract_product
@@ -14,13 +14,13 @@ from shrinkpath.kernels.vectors import TINY, add_multiple, clear, copy, dot, lar
 # The rows of the scratch space. They are by coordinate, except for the three that are in the factor's order.
 (
     _TRAVELLED,  # θ's change since the first step
-    _FREE_NEGATIVE_GRADIENT,  # of the loss, kept up to date on the free coordinates only
-    _RIGHT_SIDE,  # the negative gradient of the loss and penalty together
+    FREE_NEGATIVE_GRADIENT,  # of the loss, kept up to date on the free coordinates only
+    RIGHT_SIDE,  # the negative gradient of the loss and penalty together
     _ORDERED_RESIDUAL,
     _ORDERED_MOVE,
     _ORDERED_IMAGE,
-    _MOVE,  # the whole Newton step
-    _IMAGE,  # gram @ move
+    MOVE,  # the whole Newton step
+    IMAGE,  # gram @ move
     _REACH,  # the length of step at which the coordinate stops
     _LIMIT,  # and its value there
     _SQUARES,  # ‖θ‖² over its block
@@ -74,22 +74,22 @@ def solve_active_set(
     size = theta.size
     grouped = penalty.starts.size <= size
     travelled = work[_TRAVELLED]
-    free_negative_gradient = work[_FREE_NEGATIVE_GRADIENT]
+    free_negative_gradient = work[FREE_NEGATIVE_GRADIENT]
     copy(theta, travelled)
     copy(negative_gradient, free_negative_gradient)
     count = 0
     for _ in range(size + 1):
-        _linearize(penalty, lam, theta, free, curvature, work)
-        count = free_set.update(factor, gram, free, curvature)
+        linearize(penalty, lam, theta, free, curvature, work)
+        count = free_set.update(factor, gram, free, curvature, penalty.sparsity.size > 0)
         if count == 0:
             break
-        _find_move(factor, curvature, count, tolerance, grouped, work)
+        find_move(factor, curvature, count, tolerance, grouped, work)
         safe = _first_obstacle(penalty, lam, theta, work)
         length = safe
         if safe < 1.0 or grouped:
             length = _search_line(gram, penalty, lam, theta, safe, grouped, stopped, work)
-        add_multiple(length, work[_MOVE], theta)
-        add_multiple(-length, work[_IMAGE], free_negative_gradient)
+        add_multiple(length, work[MOVE], theta)
+        add_multiple(-length, work[IMAGE], free_negative_gradient)
         if length < safe or safe == 1.0:  # nothing was in the way
             break
         for c in range(size):
@@ -110,11 +110,11 @@ def solve_active_set(
 
 
 @helper
-def _linearize(penalty: Blocks, lam: float, theta: Vector, free: Mask, curvature: Matrix, work: Matrix) -> None:
+def linearize(penalty: Blocks, lam: float, theta: Vector, free: Mask, curvature: Matrix, work: Matrix) -> None:
     """Mark the free coordinates, and write the penalty's curvature and the Newton system's right side."""
-    starts, l1, l2, lower, upper = penalty
-    negative_gradient = work[_FREE_NEGATIVE_GRADIENT]
-    right_side = work[_RIGHT_SIDE]
+    starts, l1, l2, lower, upper, sparsity = penalty
+    negative_gradient = work[FREE_NEGATIVE_GRADIENT]
+    right_side = work[RIGHT_SIDE]
     diagonal = curvature[DIAGONAL]
     radial = curvature[RADIAL]
     norms = radial  # each is read before it is overwritten
@@ -129,10 +129,14 @@ def _linearize(penalty: Blocks, lam: float, theta: Vector, free: Mask, curvature
         bend = lam * l1[c] / norm if (abs(share) < 1.0) & (norms[c] > 0.0) else 0.0
         diagonal[c] = lam * l2[c] + bend
         radial[c] = math.sqrt(bend) * share
+    for c in range(sparsity.size):
+        own = lam * own_threshold(penalty, c)
+        free[c] &= (theta[c] != 0.0) | (own == 0.0)
+        right_side[c] -= math.copysign(own, theta[c])
 
 
 @inlined
-def _find_move(
+def find_move(
     factor: FreeSetFactor, curvature: Matrix, count: int, tolerance: float, grouped: bool, work: Matrix
 ) -> None:
     """Solve the Newton system on the `count` free coordinates, and write the move and its image."""
@@ -141,25 +145,25 @@ def _find_move(
     move = work[_ORDERED_MOVE, :count]
     image = work[_ORDERED_IMAGE, :count]
     for i in range(count):
-        residual[i] = work[_RIGHT_SIDE, order[i]]
+        residual[i] = work[RIGHT_SIDE, order[i]]
     copy(residual, image)
     accuracy = max(tolerance, _GROUP_ACCURACY * largest(residual)) if grouped else tolerance
     free_set.solve(factor, curvature, accuracy, residual, move)
     # (gram + curvature) @ move = right side − residual, which gives the image without reading the Gram matrix.
     add_multiple(-1.0, residual, image)
     free_set.add_curvature(order, factor.owner, curvature, -1.0, move, image)
-    clear(work[_MOVE])
-    clear(work[_IMAGE])
+    clear(work[MOVE])
+    clear(work[IMAGE])
     for i in range(count):
-        work[_MOVE, order[i]] = move[i]
-        work[_IMAGE, order[i]] = image[i]
+        work[MOVE, order[i]] = move[i]
+        work[IMAGE, order[i]] = image[i]
 
 
 @helper
 def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, work: Matrix) -> float:
     """Write where each coordinate stops, and return the length of step, at most 1, at which the first does."""
-    starts, l1, _, lower, upper = penalty
-    move = work[_MOVE]
+    starts, l1, _, lower, upper, _ = penalty
+    move = work[MOVE]
     reach = work[_REACH]
     limit = work[_LIMIT]
     squares = work[_SQUARES]
@@ -174,8 +178,9 @@ def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, work: Matrix) ->
     for c in range(theta.size):
         end = theta[c] + move[c]
         reach[c] = math.inf
-        if (end > upper[c]) | (end < lower[c]):
-            limit[c] = upper[c] if move[c] > 0.0 else lower[c]
+        meets_zero = (lam * own_threshold(penalty, c) > 0.0) & (end * theta[c] < 0.0)
+        if meets_zero | (end > upper[c]) | (end < lower[c]):
+            limit[c] = 0.0 if meets_zero else upper[c] if move[c] > 0.0 else lower[c]
             reach[c] = min((limit[c] - theta[c]) / move[c], _JUST_UNDER_ONE)
             first_stop = min(first_stop, reach[c])
         # A group passes beside zero, not through it; it stops where it has no length left along θ.
@@ -214,9 +219,9 @@ def _objective_change(
     gram: Matrix, penalty: Blocks, lam: float, theta: Vector, length: float, stopped: Ints, work: Matrix
 ) -> float:
     """The change in the objective from a step of this length, with the coordinates that stop held back."""
-    negative_gradient = work[_FREE_NEGATIVE_GRADIENT]
-    move = work[_MOVE]
-    image = work[_IMAGE]
+    negative_gradient = work[FREE_NEGATIVE_GRADIENT]
+    move = work[MOVE]
+    image = work[IMAGE]
     reach = work[_REACH]
     limit = work[_LIMIT]
     squares = work[_SQUARES]
@@ -233,6 +238,7 @@ def _objective_change(
     for c in range(theta.size):
         norms = math.sqrt(squares[c]) + math.sqrt(abs(squares[c] + growth[c]))
         penalty_gradient = lam * ends[c] * (penalty.l1[c] / max(norms, TINY) + penalty.l2[c] / 2)
+        penalty_gradient += math.copysign(lam * own_threshold(penalty, c), theta[c])
         change += shift[c] * (penalty_gradient - negative_gradient[c])
 
     # The quadratic term: that of the plain step, corrected for each coordinate that is held back.

@@ -39,10 +39,12 @@ def _shrink_group(penalty: Blocks, first: int, stop: int, threshold: Lanes, curv
     upper = penalty.upper[first:stop]
     zero = curvature * 0.0
 
-    # Each coordinate by itself: a bound at zero forbids one sign, whatever the scale.
+    # Each coordinate by itself: its own threshold, and a bound at zero forbids one sign, whatever the scale.
+    own_threshold = threshold * (penalty.sparsity[first] if penalty.sparsity.size else 0.0)
     squares = zero
     for c in range(stop - first):
-        value = clip(load_like(z, c, zero), -math.inf if lower[c] else 0.0, math.inf if upper[c] else 0.0)
+        value = _soft_threshold(load_like(z, c, zero), own_threshold)
+        value = clip(value, -math.inf if lower[c] else 0.0, math.inf if upper[c] else 0.0)
         store(z, c, value)
         squares = squares + value * value
 

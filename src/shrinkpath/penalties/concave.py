@@ -9,22 +9,34 @@ v is the curvature of the loss at the null model: 1 for least squares on standar
 same in every family. It may be one number, or one for each coordinate.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shrinkpath.penalties.penalty import Penalty
 from shrinkpath.penalties.smooth import SmoothTerm
 
 
-def mcp(penalty: Penalty, concavity: float, curvature: float | np.ndarray) -> Penalty:
-    """This penalty with its L1 part made Zhang's minimax concave penalty."""
-    rate = np.full(penalty.size, curvature / concavity)
-    return penalty.with_smooth(Taper(penalty.thresholds, np.zeros(penalty.size), rate))
+class Shape(NamedTuple):
+    """The slope is L up to v t = `onset` × L, and falls in a straight line to zero at v t = γ L."""
+
+    name: str
+    onset: float
+
+    @property
+    def least_concavity(self) -> float:
+        """Above this γ, least squares is convex in each coefficient by itself."""
+        return self.onset + 1
+
+    def applied(self, penalty: Penalty, concavity: float, curvature: float | np.ndarray, rung_ratio: float) -> Penalty:
+        """The penalty with its L1 part given this shape."""
+        onset = np.full(penalty.size, self.onset / curvature)
+        rate = np.full(penalty.size, curvature / (concavity - self.onset))
+        return penalty.with_smooth(Taper(penalty.thresholds, onset, rate, rung_ratio))
 
 
-def scad(penalty: Penalty, concavity: float, curvature: float | np.ndarray) -> Penalty:
-    """This penalty with its L1 part made Fan and Li's smoothly clipped absolute deviation."""
-    rate = np.full(penalty.size, curvature / (concavity - 1))
-    return penalty.with_smooth(Taper(penalty.thresholds, np.full(penalty.size, 1 / curvature), rate))
+MCP = Shape("MCP", onset=0.0)
+SCAD = Shape("SCAD", onset=1.0)
 
 
 class Taper(SmoothTerm):
@@ -32,10 +44,12 @@ class Taper(SmoothTerm):
 
     concave = True
 
-    def __init__(self, thresholds: np.ndarray, onset: np.ndarray, rate: np.ndarray) -> None:
+    def __init__(self, thresholds: np.ndarray, onset: np.ndarray, rate: np.ndarray, rung_ratio: float) -> None:
+        """`rung_ratio` is the step in λ of the continuation that picks one of the stationary points."""
         self.thresholds = thresholds
         self.onset = onset
         self.rate = rate
+        self.rung_ratio = rung_ratio
 
     def _knots(self, lam: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The |θ| at which the slope starts and stops falling."""
@@ -64,14 +78,7 @@ class Taper(SmoothTerm):
         return np.zeros(len(self.rate))
 
     def restrict(self, coordinates: np.ndarray) -> "Taper":
-        return Taper(self.thresholds[coordinates], self.onset[coordinates], self.rate[coordinates])
-
-    def piece(self, lam: float, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        start, end = self._knots(lam)
-        size = np.abs(theta)
-        before = size < start
-        beyond = size >= end
-        return np.where(before, 0, np.where(beyond, end, start)), np.where(before, start, np.where(beyond, np.inf, end))
+        return Taper(self.thresholds[coordinates], self.onset[coordinates], self.rate[coordinates], self.rung_ratio)
 
     def cancels_threshold(self, lam: float, theta: np.ndarray) -> np.ndarray:
         return np.abs(theta) >= self._knots(lam)[1]

@@ -8,6 +8,9 @@ import numpy as np
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.penalties.penalty import Penalty
 
+# Responses that enter together must stay one block, and a block needs a threshold. This share is rounding error.
+_LEAST_GROUP_SHARE = 2.0**-52
+
 
 class Coordinates(NamedTuple):
     """How the solver's coordinates stand to the design's columns."""
@@ -25,6 +28,7 @@ class Coordinates(NamedTuple):
 class ElasticNetPenalty:
     """Σ_j f_j [ l1_ratio·|θ_j| + (1 − l1_ratio)·θ_j² / (2c) ]; for a group, √size·‖θ_g‖₂ replaces |θ_j|.
 
+    With `sparsity` s, a group has (1 − s)·√size·‖θ_g‖₂ + s·‖θ_g‖₁.
     Each array has one value for each column of the design. None stands for the default throughout.
     Another penalty is a subclass with its own `on`, `title` and `details`.
     """
@@ -34,6 +38,7 @@ class ElasticNetPenalty:
     lower: np.ndarray | None = None  # in the data's own units
     upper: np.ndarray | None = None
     groups: np.ndarray | None = None  # codes from 0
+    sparsity: float = 0.0
 
     @property
     def selects(self) -> bool:
@@ -57,6 +62,8 @@ class ElasticNetPenalty:
         if not self.selects:
             return "ridge"
         name = "lasso" if self.l1_ratio == 1 else "elastic net"
+        if 0 < self.sparsity < 1:
+            return f"sparse-group {name}"
         return name if self.groups is None else f"group {name}"
 
     @property
@@ -65,6 +72,8 @@ class ElasticNetPenalty:
         details = []
         if 0 < self.l1_ratio < 1:
             details.append(f"l1_ratio {self.l1_ratio:g}")
+        if self.sparsity > 0 and self.selects:
+            details.append(f"sparsity {self.sparsity:g}")
         if self.bounded:
             details.append("with bounds")
         return details
@@ -81,17 +90,30 @@ class ElasticNetPenalty:
         lower = self._bounds(self.lower, -np.inf, coordinates)
         upper = self._bounds(self.upper, np.inf, coordinates)
         starts = np.arange(size + 1)
+        lasso = l1.copy()
         if self.groups is not None:
             groups = self.groups[columns]
             l1[:count] *= np.sqrt(np.bincount(self.groups, self.included)[groups])
             starts = np.concatenate([np.flatnonzero(np.diff(groups, prepend=-1)), starts[count:]])
-            l1, l2 = l1[starts[:-1]], l2[starts[:-1]]
+            l1, l2, lasso = l1[starts[:-1]], l2[starts[:-1]], lasso[starts[:-1]]
         if coordinates.outputs_together or self.groups is not None:
             starts = starts * outputs
         elif outputs > 1:
             l1, l2 = l1.repeat(outputs), l2.repeat(outputs)
             starts = np.arange(size * outputs + 1)
-        return Penalty(Blocks(starts, l1, l2, lower, upper), self.bounded)
+        blocks = Blocks(starts, l1, l2, lower, upper)
+        if self.sparsity > 0 and self.selects and (coordinates.outputs_together or self.groups is not None):
+            blocks = self._made_sparse(blocks, lasso)
+        return Penalty(blocks, self.bounded)
+
+    def _made_sparse(self, blocks: Blocks, lasso: np.ndarray) -> Blocks:
+        """The group lasso's blocks, mixed with a lasso of these weights by block."""
+        sizes = np.diff(blocks.starts)
+        of_group = blocks.l1 * max(1 - self.sparsity, _LEAST_GROUP_SHARE)
+        own = lasso * self.sparsity
+        l1 = np.where(sizes == 1, of_group + own, of_group)  # for one coordinate the two norms are the same
+        ratios = np.divide(own, l1, out=np.zeros(len(l1)), where=(sizes > 1) & (l1 > 0))
+        return blocks._replace(l1=l1, sparsity=ratios.repeat(sizes)) if ratios.any() else blocks._replace(l1=l1)
 
     @staticmethod
     def _bounds(given: np.ndarray | None, default: float, coordinates: Coordinates) -> np.ndarray:

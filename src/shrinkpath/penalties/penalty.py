@@ -11,7 +11,7 @@ from shrinkpath.penalties.smooth import SmoothTerm
 class Penalty:
     """λ Σ_b (threshold_b ‖θ_b‖ + ridge_b ‖θ_b‖² / 2) within bounds, over blocks b of adjacent coordinates.
 
-    That much the kernels know. A `smooth` term may be added to it.
+    A sparse group also has a threshold on each |θ_c|. That much the kernels know. A `smooth` term may be added to it.
     """
 
     def __init__(self, blocks: Blocks, bounded: bool, smooth: SmoothTerm | None = None) -> None:
@@ -20,6 +20,7 @@ class Penalty:
         self.count = len(blocks.l1)  # of blocks
         self.size = len(blocks.lower)  # in coordinates
         self.grouped = self.count < self.size
+        self.sparse_groups = len(blocks.sparsity) > 0
         self.smooth = smooth
         self.is_concave = smooth is not None and smooth.concave  # in part, so that a stationary point is only local
         if self.is_concave and self.grouped:
@@ -35,6 +36,11 @@ class Penalty:
     def with_smooth(self, smooth: SmoothTerm | None) -> "Penalty":
         """The same blocks with another smooth term, or with none."""
         return self if smooth is self.smooth else Penalty(self.blocks, self.bounded, smooth)
+
+    def holding(self, at_zero: np.ndarray) -> "Penalty":
+        """The same penalty, with bounds that hold the coordinates in this mask at zero."""
+        bounds = {"lower": np.where(at_zero, 0, self.lower), "upper": np.where(at_zero, 0, self.upper)}
+        return Penalty(self.blocks._replace(**bounds), True, self.smooth)
 
     # What kind of penalty it is
 
@@ -61,6 +67,11 @@ class Penalty:
     def thresholds(self) -> np.ndarray:
         """By block: the norm of the gradient at which it leaves zero, for each unit of λ."""
         return self.blocks.l1
+
+    @lazy
+    def own_thresholds(self) -> np.ndarray:
+        """By coordinate: the weight of its own |θ| within a sparse group, for each unit of λ."""
+        return self.flat.l1 * self.blocks.sparsity if self.sparse_groups else np.zeros(self.size)
 
     @lazy
     def ridge_weights(self) -> np.ndarray:
@@ -113,6 +124,8 @@ class Penalty:
         starts = np.concatenate([[0], np.cumsum(self.sizes[blocks])]) if self.grouped else np.arange(len(blocks) + 1)
         own = self.coordinates(blocks)
         part = Blocks(starts, whole.l1[blocks], whole.l2[blocks], whole.lower[own], whole.upper[own])
+        if self.sparse_groups:
+            part = part._replace(sparsity=whole.sparsity[own])
         return Penalty(part, self.bounded, None if self.smooth is None else self.smooth.restrict(own))
 
     def by_coordinate(self, values: np.ndarray) -> np.ndarray:
@@ -132,6 +145,10 @@ class Penalty:
         """A mask of the blocks that are not held at zero: those that are nonzero or have no threshold."""
         return (self.blocks.l1 == 0) | (self.norms(theta) > 0)
 
+    def held_at_zero(self, theta: np.ndarray) -> np.ndarray:
+        """A mask of the coordinates that their own threshold holds at zero, whatever their group does."""
+        return (self.own_thresholds > 0) & (theta == 0)
+
     def is_level(self, lam: float, theta: np.ndarray) -> np.ndarray:
         """A mask of the coordinates that could grow for ever from this point at no further cost."""
         level = lam * self.flat.l1 == 0
@@ -147,8 +164,9 @@ class Penalty:
     # Value and curvature
 
     def norm_part(self, theta: np.ndarray) -> np.ndarray:
-        """Σ threshold ‖θ_b‖, along the last axis."""
-        return self.norms(theta) @ self.blocks.l1
+        """Σ threshold ‖θ_b‖ with the sparse groups' L1 norms, along the last axis."""
+        of_blocks = self.norms(theta) @ self.blocks.l1
+        return of_blocks + np.abs(theta) @ self.own_thresholds if self.sparse_groups else of_blocks
 
     def ridge_part(self, theta: np.ndarray) -> np.ndarray:
         """Σ ridge ‖θ_b‖² / 2, along the last axis."""
@@ -198,11 +216,38 @@ class Penalty:
         """The gradient of all that is smooth in the objective."""
         return gradient if self.smooth is None else gradient + self.smooth.gradient(lambdas, theta)
 
-    def gradient_norms(self, gradient: np.ndarray) -> np.ndarray:
-        """The norm of each block's gradient, in the directions in which the bounds let it leave zero."""
-        if self.bounded:
-            gradient = gradient * np.where(gradient > 0, self.lower < 0, self.upper > 0)
+    def _unblocked(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient in the directions in which the bounds let a coordinate leave zero."""
+        return gradient * np.where(gradient > 0, self.lower < 0, self.upper > 0) if self.bounded else gradient
+
+    def gradient_norms(self, gradient: np.ndarray, lam: float | np.ndarray = 0.0) -> np.ndarray:
+        """The norm of what the bounds, and the coordinates' own thresholds at this λ, leave of each block's gradient."""
+        gradient = self._unblocked(gradient)
+        if self.sparse_groups:
+            gradient = np.abs(gradient)
+            gradient -= lam * self.own_thresholds
+            np.maximum(gradient, 0, out=gradient)
         return self.norms(gradient)
+
+    def entry_lambda(self, gradient: np.ndarray, thresholds: np.ndarray) -> float:
+        """The least λ at which every penalised block stays at zero, if the blocks have these thresholds."""
+        penalised = ~self.unpenalised
+        if not self.sparse_groups:
+            return float((self.gradient_norms(gradient)[penalised] / thresholds[penalised]).max())
+        # A block's ‖soft-thresholded gradient‖ − λ threshold is convex and falls with λ, so Newton's method rises
+        # to its root from below. It ends when rounding error stops it.
+        sizes = np.abs(self._unblocked(gradient))
+        own = self.by_coordinate(thresholds) * self.blocks.sparsity
+        lam = 0.0
+        while True:
+            excess = np.maximum(sizes - lam * own, 0)
+            norms = self.norms(excess)
+            entering = penalised & (norms > lam * thresholds)
+            fall = np.add.reduceat(excess * own, self.blocks.starts[:-1])[entering] / norms[entering]
+            step = ((norms - lam * thresholds)[entering] / (fall + thresholds[entering])).max(initial=0)
+            if not lam + step > lam:
+                return lam
+            lam = float(lam + step)
 
     def violation_and_value(
         self, lambdas: np.ndarray, theta: np.ndarray, gradient: np.ndarray
@@ -243,7 +288,7 @@ class Penalty:
 
         A score is the largest ratio of gradient to threshold, over the λ at which any block violates.
         """
-        norms = self.gradient_norms(gradient) if self.grouped or self.bounded else gradient
+        norms = self.gradient_norms(gradient, lambdas[:, None]) if self.grouped or self.bounded else gradient
         violation = np.empty(len(lambdas))
         scores = np.zeros(self.count)
         search.measure_outside(np.where(member, np.inf, self.blocks.l1), lambdas, norms, violation, scores)

@@ -1,4 +1,4 @@
-"""The optional smooth term of a penalty. The kernels never see it: the solver adds it to the loss."""
+"""The optional smooth term of a penalty. The lasso's kernels never see it: the solver adds it to the loss."""
 
 from abc import ABC, abstractmethod
 
@@ -34,10 +34,6 @@ class SmoothTerm(ABC):
     @abstractmethod
     def restrict(self, coordinates: np.ndarray) -> "SmoothTerm":
         """The term on these coordinates."""
-
-    def piece(self, lam: float, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest |θ_j| between which s_j is the quadratic that it is at this point."""
-        return np.zeros(len(theta)), np.full(len(theta), np.inf)
 
     def cancels_threshold(self, lam: float, theta: np.ndarray) -> np.ndarray:
         """A mask of the coordinates whose L1 penalty it offsets exactly, from this point outwards."""

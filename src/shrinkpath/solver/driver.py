@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shrinkpath import costs, parallel
-from shrinkpath.solver.concave import Ladder
 from shrinkpath.solver.points import NoFiniteFit, Point, Segment, Unsolved, leading
 from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.screening import Screen, with_continuation
@@ -31,10 +30,6 @@ class Driver:
         self.screen = Screen(penalty, self.routes)
         self.working = WorkingSet(problem, penalty, solver.intercept, settings.standardized, self.routes)
 
-        ladder = self._ladder() if penalty.is_concave else None
-        if ladder is not None and start is not None:
-            leads_there = start.lam >= lambdas[0] and ladder.is_rung(np.array([start.lam]))[0]
-            start = start if leads_there else None
         self.from_lambda_max = start is None and not penalty.is_ridge
         if start is None:
             first = lambdas[0] if penalty.is_ridge else solver.entry_lambda(penalty.thresholds)
@@ -45,30 +40,17 @@ class Driver:
 
         self.lambdas = lambdas
         self.requested = np.ones(len(lambdas), bool)  # the others are only warm starts
-        self.rungs: np.ndarray | None = None  # on a ladder, the λ that later ones may start from
-        if ladder is not None:
-            self.lambdas, self.requested = ladder.route(start.lam, lambdas)
-            self.rungs = ladder.is_rung(self.lambdas)
-        elif self.routes.screens:
+        if self.routes.screens:
             lowest = start.lam * (costs.LOWEST_TALL if problem.size < problem.n else costs.LOWEST_WIDE)
             self.lambdas, self.requested = with_continuation(lambdas, start.lam, lowest)
         self.tol = settings.tol * settings.margin
-        # A rung must be the same point whether or not it was asked for.
-        unrequested_tol = self.tol if penalty.is_concave else max(self.tol, costs.CONTINUATION_TOL)
-        self.tols = np.where(self.requested, self.tol, unrequested_tol)
+        self.tols = np.where(self.requested, self.tol, max(self.tol, costs.CONTINUATION_TOL))
 
         self.done = 0  # the λ that are certified
         self.batch_limit = len(self.lambdas)
         self.retrying = False  # the last batch was not certified in full
         self.fresh_hessians = False  # the last resort, for one λ at a time
         self.missed = np.zeros(0, bool)  # by λ of the last batch: a KKT violator lay outside the working set
-        # With a concave term: a mask of coordinates whose unpenalised fit has been shown to be finite.
-        self.known_finite = penalty.by_coordinate(penalty.unpenalised) if penalty.is_concave else None
-
-    def _ladder(self) -> Ladder | None:
-        lambda_max = self.solver.entry_lambda(self.penalty.thresholds)
-        columns = (self.problem.size - len(self.solver.settings.intercepts)) // self.problem.outputs
-        return Ladder(lambda_max, wide=self.problem.rows_used < columns) if lambda_max > 0 else None
 
     def run(self, keep: Keep) -> None:
         if not self._skip_to_lambda_max(keep):
@@ -79,9 +61,7 @@ class Driver:
             self._guess_working_set(lambdas, tols)
             found = self._solve(lambdas, tols)
             batch = self._certify(lambdas, tols, found)
-            passed = leading(batch.kkt <= tols)
-            if lambdas[0] == 0 or self.penalty.is_concave:
-                self._require_finite(batch)
+            passed = self._count_passed(batch, tols)
             if not self._accept(batch, passed, keep):
                 return
             if self.retrying:
@@ -119,23 +99,22 @@ class Driver:
         ahead = self.lambdas[self.done :]
         if ahead[0] == 0:
             self.fresh_hessians = True
-        if self.fresh_hessians or self.penalty.is_concave:
+        if self.fresh_hessians:
             size = 1
         elif self.drafts is not None:
             size = len(self.drafts.lambdas)
         else:
-            most, span = self.routes.batch_limits(self._active_size)
-            within_span = int(np.count_nonzero(ahead > span * min(self.warm.lam, ahead[0])))
-            size = max(1, min(most, within_span))
+            size = self._batch_size(ahead)
         size = min(size, self.batch_limit)
         return ahead[:size], self.tols[self.done : self.done + size]
 
+    def _batch_size(self, ahead: np.ndarray) -> int:
+        most, span = self.routes.batch_limits(self._active_size)
+        within_span = int(np.count_nonzero(ahead > span * min(self.warm.lam, ahead[0])))
+        return max(1, min(most, within_span))
+
     def _guess_working_set(self, lambdas: np.ndarray, tols: np.ndarray) -> None:
         routes = self.routes
-        if self.penalty.is_concave:
-            wanted = self.screen.candidates(lambdas[-1], self.warm, None, self._known_size)
-            self.working.restart(wanted | self.working.member if self.retrying else wanted)
-            return
         if routes.screens:
             active = self._active_size
             if costs.SCREENING_GIVES_UP * active > self.problem.size and routes.by_rows(active):
@@ -189,25 +168,27 @@ class Driver:
                 self.screen.violators |= self.screen.strongest(scores, self._known_size)
         return Segment(lambdas, working.coordinates, theta, loss, violation / scales, gradient)
 
-    def _require_finite(self, batch: Segment) -> None:
-        """For one point: where the penalty is level, a small gradient may only mean that θ is running away."""
-        working = self.working
-        lam = float(batch.lambdas[0])
-        if self.problem.quadratic or self.solver.settings.allow_separation:
-            return
-        if lam > 0 and self.missed[0]:
-            return  # this is not yet the point
-        level = working.penalty.is_level(lam, batch.theta[0])
-        if self.known_finite is not None and self.known_finite[working.coordinates[level]].all():
-            return
+    def _count_passed(self, batch: Segment, tols: np.ndarray) -> int:
+        """How many of the batch's first points are solutions."""
+        if batch.lambdas[0] == 0 and self._must_be_finite:
+            self._require_finite(batch, self.working.hessian)
+        return leading(batch.kkt <= tols)
+
+    @property
+    def _must_be_finite(self) -> bool:
+        return not (self.problem.quadratic or self.solver.settings.allow_separation)
+
+    def _runaways(self, batch: Segment, row: int, hessian: np.ndarray | None = None, name_all: bool = True) -> np.ndarray:
+        """Where the penalty is level, a small gradient may only mean that these coordinates are running away."""
         assert batch.gradient is not None
-        found = Iterates(batch.theta, gradient=batch.gradient.take(working.coordinates, axis=1))
-        runaways = self.solver.runaways(working, found, working.hessian if lam == 0 else None, level)
-        if len(runaways):
+        working = self.working
+        level = working.penalty.is_level(float(batch.lambdas[row]), batch.theta[row])
+        found = Iterates(batch.theta[row, None], gradient=batch.gradient[row, working.coordinates][None])
+        return self.solver.runaways(working, found, hessian, level, name_all)
+
+    def _require_finite(self, batch: Segment, hessian: np.ndarray | None = None) -> None:
+        if len(runaways := self._runaways(batch, 0, hessian)):
             raise NoFiniteFit(self._next_requested, runaways)
-        if self.known_finite is not None:  # any subset of these coordinates has a finite fit too
-            self.known_finite = np.zeros(self.problem.size, bool)
-            self.known_finite[working.coordinates[level]] = True
 
     @property
     def _next_requested(self) -> float:
@@ -220,10 +201,7 @@ class Driver:
             return False
         self.done += passed
         self.drafts = None
-        if self.rungs is not None:
-            if passed and self.rungs[self.done - 1]:
-                self.warm = batch.point(0)
-        elif passed and self.done < len(self.lambdas):
+        if passed and self.done < len(self.lambdas):
             earlier = batch.point(max(passed - 3, 0)) if passed > 1 else self.warm
             self.warm = batch.point(passed - 1)
             self.earlier = earlier if earlier.lam > self.warm.lam else None

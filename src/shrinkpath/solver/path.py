@@ -8,7 +8,7 @@ import numpy as np
 from shrinkpath import costs
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver import row_space
+from shrinkpath.solver import ladder, row_space
 from shrinkpath.solver.driver import Driver, Keep
 from shrinkpath.solver.points import NoFiniteFit, Point, Segment, Unsolved, leading
 from shrinkpath.solver.problems import Problem
@@ -63,6 +63,12 @@ class PathSolver:
         other.settings = self.settings._replace(tol=tol)
         return other
 
+    def with_penalty(self, penalty: Penalty) -> "PathSolver":
+        """The same solver, for its penalty with another smooth term. That changes neither the null model nor λ_max."""
+        other = copy.copy(self)
+        other.penalty = penalty
+        return other
+
     def solve(self, lambdas: np.ndarray, keep: Keep, start: Point | None = None) -> None:
         """Pass certified points to `keep`, in the order of the decreasing `lambdas`, until it returns False.
 
@@ -70,6 +76,9 @@ class PathSolver:
         """
         if not self.settings.allow_separation and len(self._unpenalised_runaways):
             raise NoFiniteFit(float(lambdas[0]), self._unpenalised_runaways)
+        if self.penalty.is_concave:
+            ladder.solve(self, lambdas, keep)
+            return
         if row_space.applies(self.problem, self.penalty):
             lambdas = self._solve_in_row_space(lambdas, keep)
             start = None
@@ -102,16 +111,20 @@ class PathSolver:
                 raise NoFiniteFit(error.lam, space.coordinates(error.coordinates)) from None
         return remaining
 
-    def refit(self, blocks: np.ndarray, theta: np.ndarray) -> Segment | None:
-        """The fit at λ = 0 of the blocks in a mask, starting from θ. None unless it is unique, finite and certified."""
+    def refit(self, blocks: np.ndarray, theta: np.ndarray, held: np.ndarray | None = None) -> Segment | None:
+        """The fit at λ = 0 of the blocks in a mask, starting from θ. None unless it is unique, finite and certified.
+
+        The coordinates in the mask `held` stay at zero.
+        """
         problem = self.problem
         zero = np.zeros(1)
         coordinates = self.penalty.coordinates(blocks.nonzero()[0])
         if not len(coordinates):
             return Segment(zero, coordinates, np.empty((1, 0)), np.array([self.null.loss]), zero)
-        if len(coordinates) > min(problem.rows_used * problem.outputs, costs.GRAM_CHOICE):
+        moving = len(coordinates) if held is None else np.count_nonzero(~held[coordinates])
+        if moving > problem.rows_used * problem.outputs or len(coordinates) > costs.GRAM_CHOICE:
             return None
-        working = self._working_set(blocks, rough=self.settings.standardized)
+        working = self._working_set(blocks, self.settings.standardized, held)
         working.routes.give_up_sweeps()  # a refit needs the Hessian, to tell whether it is finite
         scale = self.scales(zero)
         target = self.settings.tol * scale
@@ -153,7 +166,7 @@ class PathSolver:
         rounding_error = max(1e-12 * self.settings.gradient_unit, 1e-9 * self.largest_gradient)
         if norms.max(initial=0) <= rounding_error:
             return 0.0
-        return float((norms / thresholds[self.penalised]).max())
+        return self.penalty.entry_lambda(self.start.gradient, thresholds)
 
     def point_at(self, lam: float, theta: np.ndarray) -> Point:
         """θ as a warm start."""
@@ -193,9 +206,10 @@ class PathSolver:
         own = working.coordinates
         return self.runaways(working, Iterates(point.theta[None, own], gradient=point.gradient[None, own]))
 
-    def _working_set(self, blocks: np.ndarray, rough: bool = False) -> WorkingSet:
+    def _working_set(self, blocks: np.ndarray, rough: bool = False, held: np.ndarray | None = None) -> WorkingSet:
         """For a fit without a penalty, so also without a smooth term, which need not vanish with λ."""
-        working = WorkingSet(self.problem, self.penalty.with_smooth(None), self.intercept, rough)
+        penalty = self.penalty.with_smooth(None)
+        working = WorkingSet(self.problem, penalty if held is None else penalty.holding(held), self.intercept, rough)
         working.cover(blocks)
         return working
 

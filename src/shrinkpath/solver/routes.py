@@ -2,6 +2,7 @@
 
 from shrinkpath import costs
 from shrinkpath.penalties import Penalty
+from shrinkpath.solver.concave import ConcaveModel
 from shrinkpath.solver.problems import Problem, RowProblem
 from shrinkpath.solver.quadratic import GramSweepModel, NewtonModel, SpectralModel
 from shrinkpath.solver.row_sweeps import RowSweepModel
@@ -19,6 +20,7 @@ class Routes:
         one_step = not penalty.grouped and (problem.size < costs.SMALL_LEAST_SQUARES or not penalty.has_ridge)
         self.gram_sweeps = not (problem.quadratic and (one_step or self.spectral))
         self.screens = False
+        self._concave = penalty.is_concave
         self._most_for_gram = float("inf")  # coordinates
         if isinstance(problem, RowProblem):
             # Least squares on few columns does not come here: it is solved from its moments.
@@ -32,7 +34,7 @@ class Routes:
             self.give_up_row_sweeps()  # they have no Hessian to add the term's curvature to
         if penalty.is_concave:
             # The route decides which stationary point is reached, so it must not depend on the costs.
-            self.screens = True
+            self.screens = False  # the ladder has its own rule
             self.give_up_sweeps()
 
     def by_rows(self, size: int) -> bool:
@@ -41,6 +43,8 @@ class Routes:
 
     def form(self, size: int, fresh_hessians: bool = False) -> type:
         """The kind of quadratic model for this many coordinates."""
+        if self._concave:
+            return ConcaveModel
         if self.by_rows(size):
             return RowSweepModel
         if self.gram_sweeps:

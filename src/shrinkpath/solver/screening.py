@@ -31,7 +31,8 @@ class Screen:
         if earlier is not None:
             gradient = gradient + (warm.lam - lam) / (earlier.lam - warm.lam) * (gradient - earlier.gradient)
         positive_lam = max(lam, 1e-6 * warm.lam)
-        scores = self.penalty.gradient_norms(gradient) / (positive_lam * self.penalty.thresholds)
+        norms = self.penalty.gradient_norms(gradient, costs.NEAR_THRESHOLD * positive_lam)
+        scores = norms / (positive_lam * self.penalty.thresholds)
         scores[active] = 0
         return active | self.violators | self.strongest(scores, size)
 

@@ -11,7 +11,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.errors import DataError
 from shrinkpath.kernels import search
 from shrinkpath.penalties import Penalty
-from shrinkpath.solver import concave
+from shrinkpath.solver.concave import ConcaveModel
 from shrinkpath.solver.points import Point, Segment
 from shrinkpath.solver.problems import Problem, RowView, View
 from shrinkpath.solver.quadratic import Batch, GramSweepModel, NewtonModel, QuadraticModel, SpectralModel
@@ -27,6 +27,12 @@ _FIRST_ACCURACY, _FORCING, _FORCING_DECAY = 0.02, 0.08, 0.97
 # Full Newton steps at λ = 0 stop once they change θ by this share, or no linear predictor by this much.
 _SETTLED_THETA, _SETTLED_PREDICTOR = 1e-9, 1e-4
 _MOST_POLISHING_STEPS = 4
+# With a concave term a Hessian counts as this many steps however the rows are stored, for it may decide the answer.
+_CONCAVE_HESSIAN_COST = 16.0
+# Least squares with a concave term is solved this many times further than its tolerance.
+_CONCAVE_MARGIN = 10
+# Branches share a Hessian that is never renewed, so they give up sooner.
+_MOST_BRANCH_STEPS = 12
 
 
 class Iterates(NamedTuple):
@@ -109,7 +115,7 @@ class WorkingSet:
         if fresh_hessians:
             self.routes.give_up_sweeps()
         form = self.routes.form(len(start.theta), fresh_hessians)
-        exact = quadratic and not fresh_hessians and form in (NewtonModel, SpectralModel)
+        exact = quadratic and not fresh_hessians and form in (NewtonModel, SpectralModel, ConcaveModel)
 
         if isinstance(hint, Segment):
             centers, gradients = self._drafted(hint, len(lambdas))
@@ -117,15 +123,10 @@ class WorkingSet:
             centers, gradients = self._extrapolated(start, hint, lambdas)
         else:
             centers, gradients = start.theta[None], start.gradient[None]
-        if type(self.model) is not form or fresh_hessians or self.extra_steps > self.view.hessian_cost / 2:
+        if type(self.model) is not form or fresh_hessians or self.extra_steps > self._hessian_cost / 2:
             self._renew_model(centers[len(centers) // 2], fresh_hessians)
 
-        if exact:
-            tolerances = targets * (1e-5 if len(start.theta) < costs.CHEAP_DIGITS else 1e-1)
-        elif quadratic or fresh_hessians:
-            tolerances = targets / 2
-        else:
-            tolerances = np.maximum(targets / 2, _FIRST_ACCURACY * lambdas)
+        tolerances = self._first_tolerances(lambdas, targets, exact, fresh_hessians)
         if self.penalty.smooth is not None:  # its gradient differs from λ to λ, so each needs its own centre
             centers = np.broadcast_to(centers, (len(lambdas), self.penalty.size)).copy()
             gradients = self.penalty.plus_smooth(lambdas, centers, gradients)
@@ -133,6 +134,40 @@ class WorkingSet:
         if exact and (self.penalty.smooth is None or self.penalty.is_concave):  # a convex term is only bounded above
             return Iterates(trials)
         return self._refine(_LineSearch(self.penalty, lambdas, targets, start), trials, fresh_hessians)
+
+    def branch(self, lambdas: np.ndarray, targets: np.ndarray, starts: Iterates) -> Iterates:
+        """With a concave term: go to each λ from its own start, on the present model. No λ affects another."""
+        theta, _, gradient = starts
+        assert gradient is not None
+        exact = self.problem.quadratic
+        tolerances = self._first_tolerances(lambdas, targets, exact, fresh_hessians=False)
+        gradient = self.penalty.plus_smooth(lambdas, theta, gradient)
+        trials = self._minimize_model(Batch(lambdas, tolerances, theta, gradient, theta))
+        if exact:
+            return Iterates(trials)
+        line = _LineSearch(self.penalty, lambdas, targets, starts)
+        for step in range(_MOST_BRANCH_STEPS):
+            parallel.checkpoint()
+            centers, gradients = line.update(trials, *self.view.evaluate(trials))
+            if not len(line.unsolved):
+                break
+            trials = self._next_trials(line, centers, gradients, step)
+        return line.result()
+
+    def _first_tolerances(
+        self, lambdas: np.ndarray, targets: np.ndarray, exact: bool, fresh_hessians: bool
+    ) -> np.ndarray:
+        if self.penalty.is_concave:  # a column that entered late might lead into another valley
+            return targets / (_CONCAVE_MARGIN if exact else 2)
+        if exact:
+            return targets * (1e-5 if self.penalty.size < costs.CHEAP_DIGITS else 1e-1)
+        if self.problem.quadratic or fresh_hessians:
+            return targets / 2
+        return np.maximum(targets / 2, _FIRST_ACCURACY * lambdas)
+
+    @property
+    def _hessian_cost(self) -> float:
+        return _CONCAVE_HESSIAN_COST if self.penalty.is_concave else self.view.hessian_cost
 
     def _drafted(self, drafts: Segment, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The first drafts' θ and gradients, on this working set."""
@@ -172,15 +207,14 @@ class WorkingSet:
             self.model = GramSweepModel(hessian, self.penalty, self.problem.quadratic)
         elif form is SpectralModel and np.isfinite(hessian.trace()):
             self.model = SpectralModel(hessian.astype(np.float64, copy=False), self.penalty)
+        elif form is ConcaveModel:
+            self.model = ConcaveModel(hessian, self.penalty)
         else:
             self.model = NewtonModel(hessian.astype(np.float64, copy=False), self.penalty, self.routes.shared)
 
-    def _minimize_model(self, batch: Batch, after_rejection: bool = False) -> np.ndarray:
+    def _minimize_model(self, batch: Batch) -> np.ndarray:
         model = self.model
         assert model is not None
-        # The way to the minimum of a concave model need not start downhill. That of its convex part does.
-        if self.penalty.is_concave and self.hessian is not None and not after_rejection:
-            return concave.minimize(model, self.hessian, self.penalty, batch)
         out = model.solve(batch)
         if isinstance(model, GramSweepModel) and model.gave_up and self.penalty.size <= costs.GRAM_CHOICE:
             self.routes.give_up_gram_sweeps()
@@ -200,23 +234,29 @@ class WorkingSet:
             hessian_age += 1
             if step >= costs.FRESH_STEPS:
                 self.extra_steps += max(len(line.unsolved), costs.LEAST_STEP_COST)
-            if fresh_hessians or (hessian_age > costs.LEAST_HESSIAN_AGE and self.extra_steps > view.hessian_cost):
+            if fresh_hessians or (hessian_age > costs.LEAST_HESSIAN_AGE and self.extra_steps > self._hessian_cost):
                 self._renew_model(line.middle, fresh_hessians)
                 hessian_age = 0
             if self._row_sweeps_are_slow(step):
                 self.routes.give_up_row_sweeps()
                 self._renew_model(line.middle, fresh_hessians)
-            unsolved = line.unsolved
-            tolerances = line.best.violation[unsolved] * (_FORCING * _FORCING_DECAY**step)
-            if self.problem.quadratic:
-                tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
-            starts = line.best.theta[unsolved]
-            batch = Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts)
-            if line.best.step.min() == 1:
-                trials = self._minimize_model(batch)
-            else:
-                trials = line.damped(starts, self._minimize_model(batch, after_rejection=True))
+            trials = self._next_trials(line, centers, gradients, step)
         return line.result()
+
+    def _next_trials(self, line: "_LineSearch", centers: np.ndarray, gradients: np.ndarray, step: int) -> np.ndarray:
+        """A trial point for each unsolved λ, from the model about these centres."""
+        unsolved = line.unsolved
+        tolerances = line.best.violation[unsolved] * (_FORCING * _FORCING_DECAY**step)
+        if self.problem.quadratic:
+            tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
+        starts = line.best.theta[unsolved]
+        batch = Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts)
+        if line.best.step.min() == 1:
+            return self._minimize_model(batch)
+        if isinstance(self.model, ConcaveModel):
+            # The way to the minimum of a concave model need not start downhill. That of its convex part does.
+            return line.damped(starts, self.model.solve(batch, convex=line.best.step[unsolved] < 1))
+        return line.damped(starts, self._minimize_model(batch))
 
     def _row_sweeps_are_slow(self, steps: int) -> bool:
         if not isinstance(self.model, RowSweepModel) or self.penalty.size > costs.GRAM_CHOICE:
@@ -258,14 +298,17 @@ class _LineSearch:
     The kernel knows nothing of a smooth term, so in `best` that term is part of the loss and the gradient.
     """
 
-    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point) -> None:
+    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point | Iterates) -> None:
+        """The `start` is one point for all λ, or a row for each."""
+        assert start.loss is not None and start.gradient is not None
         self.penalty = penalty
         self.lambdas = lambdas
         self.targets = targets
         count = len(lambdas)
         self.unsolved = np.arange(count)
-        theta = start.theta[None].repeat(count, axis=0)
-        gradient = start.gradient[None].repeat(count, axis=0)
+        theta, gradient = np.empty((2, count, penalty.size))
+        theta[:] = start.theta
+        gradient[:] = start.gradient
         violation, value = penalty.violation_and_value(lambdas, theta, gradient)
         loss = np.full(count, start.loss)
         objective = loss + value
@@ -277,7 +320,8 @@ class _LineSearch:
             theta, gradient, loss, objective, violation, np.ones(count), np.zeros(count, np.int64), *past
         )
         # A rise in the objective this small may be rounding error, in the objective itself or in θ.
-        self.slack = 1e-9 * (abs(start.loss) + value.max()) + 1e-14 * abs(start.theta).sum() * abs(start.gradient).max()
+        in_theta = 1e-14 * abs(start.theta).sum(axis=-1).max() * abs(start.gradient).max()
+        self.slack = 1e-9 * (np.abs(start.loss).max() + value.max()) + in_theta
 
     @property
     def middle(self) -> np.ndarray:
