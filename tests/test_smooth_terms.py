@@ -45,7 +45,9 @@ class Case:
         if kind == "fixed ridge":
             penalty = penalty.with_smooth(FixedRidge(2.0 * (self.l1 > 0)))
         else:
-            penalty = getattr(concave, kind.upper()).applied(penalty, 3 if kind == "mcp" else 3.7, self.v, (0.01 if n < p else 1e-4) ** (1 / 99))
+            penalty = getattr(concave, kind.upper()).applied(
+                penalty, 3 if kind == "mcp" else 3.7, self.v, (0.01 if n < p else 1e-4) ** (1 / 99)
+            )
         problem = RowProblem(Design.of([self.X]), FAMILIES[family].outcome(y, np.ones(n)), FAMILIES[family], n)
         settings = Settings(TOL, np.zeros(1), 1.0, 1.0, True)
         self.solver = PathSolver(problem.as_moments() if moments else problem, penalty, settings)

@@ -66,7 +66,12 @@ def test_the_objective_is_as_low_as_cvxpys(seed):
     X, y = dataset(family, n, p, seed, correlation=0.5)
     groups = rng.permutation(p) % (p // 3 + 1)
     factors = rng.uniform(0.3, 2, p)[groups]
-    w, sparsity, l1_ratio, upper = rng.dirichlet(np.full(n, 5)), rng.random(), rng.choice([1, 0.7]), rng.choice([0.2, 9])
+    w, sparsity, l1_ratio, upper = (
+        rng.dirichlet(np.full(n, 5)),
+        rng.random(),
+        rng.choice([1, 0.7]),
+        rng.choice([0.2, 9]),
+    )
     options = {"weights": w, "penalty_factor": factors, "upper": upper, "standardize": False, "scale_response": False}
     model = ElasticNet.from_arrays(
         X, y, family=family, groups=groups, sparsity=sparsity, l1_ratio=l1_ratio, tol=1e-8, **options

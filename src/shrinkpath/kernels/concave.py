@@ -14,7 +14,15 @@ from shrinkpath.kernels.blocks import Blocks, violations
 from shrinkpath.kernels.compile import InMatrix, InVector, Mask, Matrix, Vector, helper, inlined, kernel
 from shrinkpath.kernels.free_set import DIAGONAL, FreeSetFactor
 from shrinkpath.kernels.lanes import one_lane
-from shrinkpath.kernels.newton import FREE_NEGATIVE_GRADIENT, IMAGE, MOVE, RIGHT_SIDE, NewtonScratch, find_move, linearize
+from shrinkpath.kernels.newton import (
+    FREE_NEGATIVE_GRADIENT,
+    IMAGE,
+    MOVE,
+    RIGHT_SIDE,
+    NewtonScratch,
+    find_move,
+    linearize,
+)
 from shrinkpath.kernels.prox import prox
 from shrinkpath.kernels.vectors import TINY, add_multiple, copy, dot, largest, subtract_product
 
@@ -31,8 +39,6 @@ from shrinkpath.kernels.vectors import TINY, add_multiple, copy, dot, largest, s
     _LEAVES,  # and leaves it
 ) = _ROWS = range(9)
 
-# Rounds of admissions, and Newton steps in each, beyond one for each coordinate.
-_SPARE_ROUNDS, _SPARE_STEPS = 50, 50
 # A round stalls if it admits nothing. Only rounding error is then left.
 _MOST_STALLS = 3
 # The pieces may change during a step, so its system is solved only to this share of the right side.
@@ -66,11 +72,15 @@ def minimize(
     centers: InMatrix,
     gradients: InMatrix,
     warm_starts: InMatrix,
+    most_steps: int,
     work: Matrix,
     scratch: NewtonScratch,
     out: Matrix,
 ) -> None:
-    """As `descent.minimize`, for positive λ with a centre each, and blocks of one coordinate."""
+    """As `descent.minimize`, for positive λ with a centre each, and blocks of one coordinate.
+
+    Each λ takes at most `most_steps` Newton steps.
+    """
     theta = work[_THETA]
     negative_gradient = work[_NEGATIVE_GRADIENT]
     tangent = Blocks(penalty.starts, work[_TANGENT], penalty.l2, penalty.lower, penalty.upper, penalty.sparsity)
@@ -87,8 +97,13 @@ def minimize(
             free_set.forget(factor)
 
         stalls = 0
-        for _ in range(theta.size + _SPARE_ROUNDS):
-            _settle(gram, factor, penalty, tapers, tangent, lam, tolerances[k] / 2, work, scratch)
+        steps_left = most_steps
+        while True:
+            steps_left -= _settle(
+                gram, factor, penalty, tapers, tangent, lam, tolerances[k] / 2, steps_left, work, scratch
+            )
+            if steps_left <= 0:
+                break
             if not _admit(gram, tangent, lam, tolerances[k], scratch.free, work):
                 stalls += 1
                 if not largest(work[_DISTANCE]) > tolerances[k] or stalls > _MOST_STALLS:
@@ -105,19 +120,20 @@ def _settle(
     tangent: Blocks,
     lam: float,
     tolerance: float,
+    most_steps: int,
     work: Matrix,
     scratch: NewtonScratch,
-) -> None:
-    """Take Newton steps until the free coordinates are stationary. It leaves the tangent and the free set at θ.
+) -> int:
+    """Take Newton steps until the free coordinates are stationary. Returns their number, and at least 1.
 
-    The factor holds the convex part alone, so it exists on every piece. It preconditions conjugate gradients, which
-    stop short where they meet negative curvature.
+    It leaves the tangent and the free set as they are at θ. The factor holds the convex part alone, so it exists on
+    every piece. It preconditions conjugate gradients, which stop short where they meet negative curvature.
     """
     theta = work[_THETA]
     newton_work, curvature, _, free = scratch
     copy(theta, work[_SHIFT])
     copy(work[_NEGATIVE_GRADIENT], newton_work[FREE_NEGATIVE_GRADIENT])
-    steps_left = theta.size + _SPARE_STEPS
+    steps = 0
     while True:
         _find_tangent(penalty, tapers, lam, theta, tangent.l1)
         linearize(tangent, lam, theta, free, curvature, newton_work)
@@ -125,7 +141,7 @@ def _settle(
         for c in range(theta.size):
             violation = max(violation, abs(newton_work[RIGHT_SIDE, c]) if free[c] else 0.0)
         tolerance = max(tolerance, _ROUNDING * violation)
-        if not violation > tolerance or steps_left == 0:
+        if not violation > tolerance or steps == most_steps:
             break
         free_set.excuse_iterations(factor)
         count = free_set.update(factor, gram, free, curvature, False)
@@ -136,11 +152,13 @@ def _settle(
             find_move(factor, curvature, count, max(tolerance, _STEP_ACCURACY * violation), False, newton_work)
             if largest(newton_work[MOVE]) > 0.0:
                 break
-        moved = _step(penalty, tapers, lam, work, newton_work)
-        steps_left = steps_left - 1 if moved else 0
+        steps += 1
+        if not _step(penalty, tapers, lam, work, newton_work):
+            break
     for c in range(theta.size):
         work[_SHIFT, c] = theta[c] - work[_SHIFT, c]
     subtract_product(gram, work[_SHIFT], work[_NEGATIVE_GRADIENT])
+    return max(steps, 1)
 
 
 @helper

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from shrinkpath.data import options
 from shrinkpath.data.points import Points
@@ -17,13 +16,11 @@ from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.stopping import EarlyStop, Ending, Solution, Stopping
 from shrinkpath.inferences import Inference
 from shrinkpath.methods.descent import DescentFitter
-from shrinkpath.penalties.concave import Shape, Taper
+from shrinkpath.penalties.concave import Shape, is_convex
 from shrinkpath.solver.points import NoFiniteFit, Unsolved
 
 # The ladder has the automatic grid's steps, so that a default path is the ladder itself and costs nothing more.
 _DEFAULT_STEPS = 99
-# This share of the diagonal is added to a Hessian, so that collinear unpenalised columns count as convex.
-_JITTER = 1e-10
 
 
 class Separated(ConvergenceError):
@@ -132,19 +129,13 @@ class ConcaveFitter(DescentFitter):
         The coordinates that count are those that are free there or at the next point, all at the greatest concavity.
         """
         objective, penalty = self.objective, self.objective.penalty
-        assert isinstance(penalty.smooth, Taper)
         convex = np.zeros(len(path), bool)
         for k, lam in enumerate(path.lambdas):
             theta = objective.theta(path[k : k + 2])
             active = np.flatnonzero(penalty.active(theta).any(axis=0))
-            free = ((theta > penalty.lower) & (theta < penalty.upper)).any(axis=0)[active]
-            concavity = np.where(lam * penalty.thresholds > 0, penalty.smooth.rate, 0)
-            if concavity[active][free].any():
+            if len(active):
                 hessian = objective.solver.problem.restrict(active).hessian(theta[0, active])
-                bend = lam * penalty.ridge_weights - concavity
-                curvature = hessian + np.diag(_JITTER * hessian.diagonal() + bend[active])
-                _, not_convex = lapack.dpotrf(curvature[np.ix_(free, free)])
-                if not_convex:
+                if not is_convex(hessian, penalty.restrict(active), lam, theta[:, active]):
                     break
             convex[k] = True
         return convex

@@ -12,9 +12,25 @@ same in every family. It may be one number, or one for each coordinate.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from shrinkpath.penalties.penalty import Penalty
 from shrinkpath.penalties.smooth import SmoothTerm
+
+# This share of the diagonal is added to a Hessian, so that collinear unpenalised columns count as convex.
+_JITTER = 1e-10
+
+
+def is_convex(hessian: np.ndarray, penalty: Penalty, lam: float, points: np.ndarray) -> bool:
+    """Whether a loss with this Hessian outweighs the greatest concavity, on the coordinates free at any of the points."""
+    assert isinstance(penalty.smooth, Taper)
+    free = (penalty.active(points) & (points > penalty.lower) & (points < penalty.upper)).any(axis=0)
+    concavity = np.where(lam * penalty.thresholds > 0, penalty.smooth.rate, 0)
+    if not concavity[free].any():
+        return True
+    diagonal = _JITTER * hessian.diagonal() + lam * penalty.ridge_weights - concavity
+    _, failed = lapack.dpotrf(hessian[np.ix_(free, free)] + np.diag(diagonal[free]))
+    return not failed
 
 
 class Shape(NamedTuple):

@@ -171,23 +171,20 @@ class Driver:
     def _count_passed(self, batch: Segment, tols: np.ndarray) -> int:
         """How many of the batch's first points are solutions."""
         if batch.lambdas[0] == 0 and self._must_be_finite:
-            self._require_finite(batch, self.working.hessian)
+            self._require_finite(batch)
         return leading(batch.kkt <= tols)
 
     @property
     def _must_be_finite(self) -> bool:
         return not (self.problem.quadratic or self.solver.settings.allow_separation)
 
-    def _runaways(self, batch: Segment, row: int, hessian: np.ndarray | None = None, name_all: bool = True) -> np.ndarray:
-        """Where the penalty is level, a small gradient may only mean that these coordinates are running away."""
+    def _require_finite(self, batch: Segment) -> None:
+        """For one point at λ = 0, where a small gradient may only mean that θ is running away."""
         assert batch.gradient is not None
         working = self.working
-        level = working.penalty.is_level(float(batch.lambdas[row]), batch.theta[row])
-        found = Iterates(batch.theta[row, None], gradient=batch.gradient[row, working.coordinates][None])
-        return self.solver.runaways(working, found, hessian, level, name_all)
-
-    def _require_finite(self, batch: Segment, hessian: np.ndarray | None = None) -> None:
-        if len(runaways := self._runaways(batch, 0, hessian)):
+        found = Iterates(batch.theta, gradient=batch.gradient.take(working.coordinates, axis=1))
+        runaways = self.solver.runaways(working, found, working.hessian, working.penalty.is_level(0.0, batch.theta[0]))
+        if len(runaways):
             raise NoFiniteFit(self._next_requested, runaways)
 
     @property

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shrinkpath.penalties.concave import Taper
+from shrinkpath.penalties.concave import Taper, is_convex
 from shrinkpath.solver.driver import Driver, Keep
-from shrinkpath.solver.points import Point, Segment, Unsolved, leading
+from shrinkpath.solver.points import NoFiniteFit, Point, Segment, Unsolved, leading
 from shrinkpath.solver.quadratic import Batch
-from shrinkpath.solver.working_set import Iterates
+from shrinkpath.solver.working_set import Iterates, WorkingSet
 
 if TYPE_CHECKING:
     from shrinkpath.solver.path import PathSolver
@@ -85,6 +85,8 @@ class _Flights(Driver):
 
     def _guess_working_set(self, lambdas: np.ndarray, tols: np.ndarray) -> None:
         """The active coordinates, those nearest their thresholds, and those that the last flight missed."""
+        if self.retrying and not self.problem.quadratic:
+            self.working.model = None  # its Hessian may be that of a point that was not kept
         if self._takes_all:
             self.working.restart(np.ones(self.problem.size, bool))
             return
@@ -112,22 +114,32 @@ class _Flights(Driver):
             return leading(self._is_finite(batch, np.arange(passed)))
         if passed or (self.fresh_hessians and not self.missed[0]):
             if not self._is_finite(batch, np.arange(1))[0]:
-                self._require_finite(batch)
+                raise NoFiniteFit(self._next_requested, self._runaways(batch.point(0), name_all=True))
         return passed
 
     def _follows(self, batch: Segment, count: int) -> np.ndarray:
         """For the first points but the very first: whether descent from the one before leads there.
 
         A flight's points are refined side by side, from trial points that a distant model gave. This tries each
-        step again on the model about its own end, and reads no rows.
+        step again on the model about its own end, and reads no rows. Where that step is not convex, it has no one
+        right end, and any point will do that is lower than its start.
         """
         working = self.working
         assert batch.gradient is not None and working.model is not None and working.hessian is not None
         lambdas, theta = batch.lambdas[1:count], batch.theta[1:count]
-        gradient = working.penalty.plus_smooth(lambdas, theta, batch.gradient[1:count].take(working.coordinates, axis=1))
+        gradient = working.penalty.plus_smooth(
+            lambdas, theta, batch.gradient[1:count].take(working.coordinates, axis=1)
+        )
         scales = self.solver.scales(lambdas)
         reached = working.model.solve(Batch(lambdas, self.tol * scales, theta, gradient, batch.theta[: count - 1]))
-        return (np.abs(reached - theta) * working.hessian.diagonal()).max(axis=1) <= _SAME_VALLEY * scales
+        follows = (np.abs(reached - theta) * working.hessian.diagonal()).max(axis=1) <= _SAME_VALLEY * scales
+        for k in (~follows).nonzero()[0]:
+            step = np.array([batch.theta[k], reached[k]])
+            before, after = batch.loss[k : k + 2] + working.penalty.value(lambdas[[k, k]], batch.theta[k : k + 2])
+            if after > before or is_convex(working.hessian, working.penalty, lambdas[k], step):
+                break
+            follows[k] = True
+        return follows
 
     def _is_finite(self, batch: Segment, rows: np.ndarray) -> np.ndarray:
         """For these points: whether the coordinates on the penalty's flat part have a finite fit."""
@@ -138,12 +150,19 @@ class _Flights(Driver):
             level = working.coordinates[working.penalty.is_level(batch.lambdas[row], batch.theta[row])]
             if self.known_finite[:, level].all(axis=1).any():
                 continue
-            finite[place] = not len(self._runaways(batch, row, name_all=False))
+            finite[place] = not len(self._runaways(batch.point(row), name_all=False))
             if finite[place]:
                 proved = np.zeros(self.problem.size, bool)
                 proved[level] = True
                 self.known_finite = np.vstack([self.known_finite, proved])
         return finite
+
+    def _runaways(self, point: Point, name_all: bool) -> np.ndarray:
+        """The coordinates on the flat part that run away. The test needs a Hessian, so it takes only the active ones."""
+        active = WorkingSet(self.problem, self.penalty, self.solver.intercept, rough=False, routes=self.routes)
+        active.restart(self.penalty.active(point.theta))
+        found = Iterates(point.theta[None, active.coordinates], gradient=point.gradient[None, active.coordinates])
+        return self.solver.runaways(active, found, None, active.penalty.is_level(point.lam, found.theta[0]), name_all)
 
     def _prepare_retry(self, batch: Segment, passed: int) -> None:
         if passed and not self.missed[passed]:  # the next flight begins with the rung that failed

@@ -27,8 +27,9 @@ _FIRST_ACCURACY, _FORCING, _FORCING_DECAY = 0.02, 0.08, 0.97
 # Full Newton steps at λ = 0 stop once they change θ by this share, or no linear predictor by this much.
 _SETTLED_THETA, _SETTLED_PREDICTOR = 1e-9, 1e-4
 _MOST_POLISHING_STEPS = 4
-# With a concave term a Hessian counts as this many steps however the rows are stored, for it may decide the answer.
-_CONCAVE_HESSIAN_COST = 16.0
+# With a concave term a Hessian counts as one step for this many coordinates. When it is renewed may decide the answer,
+# so that must not depend on how the rows are stored.
+_COORDINATES_PER_STEP = 5
 # Least squares with a concave term is solved this many times further than its tolerance.
 _CONCAVE_MARGIN = 10
 # Branches share a Hessian that is never renewed, so they give up sooner.
@@ -88,11 +89,9 @@ class WorkingSet:
             self._hold(wanted.nonzero()[0], wanted, known=None)
 
     def restart(self, wanted: np.ndarray) -> None:
-        """Hold exactly the blocks in this mask, with no trace of earlier steps."""
-        unchanged = len(self.blocks) > 0 and np.array_equal(wanted, self.member)
-        if not unchanged:
+        """Hold exactly the blocks in this mask, in order."""
+        if not len(self.blocks) or not np.array_equal(wanted, self.member):
             self._hold(wanted.nonzero()[0], wanted, known=None)
-        if not (unchanged and self.problem.quadratic):
             self.model = self.hessian = None
 
     def _hold(self, blocks: np.ndarray, member: np.ndarray, known: View | None) -> None:
@@ -167,7 +166,7 @@ class WorkingSet:
 
     @property
     def _hessian_cost(self) -> float:
-        return _CONCAVE_HESSIAN_COST if self.penalty.is_concave else self.view.hessian_cost
+        return self.penalty.size / _COORDINATES_PER_STEP if self.penalty.is_concave else self.view.hessian_cost
 
     def _drafted(self, drafts: Segment, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The first drafts' θ and gradients, on this working set."""
@@ -208,7 +207,7 @@ class WorkingSet:
         elif form is SpectralModel and np.isfinite(hessian.trace()):
             self.model = SpectralModel(hessian.astype(np.float64, copy=False), self.penalty)
         elif form is ConcaveModel:
-            self.model = ConcaveModel(hessian, self.penalty)
+            self.model = ConcaveModel(hessian, self.penalty, self.problem.quadratic)
         else:
             self.model = NewtonModel(hessian.astype(np.float64, copy=False), self.penalty, self.routes.shared)
 
@@ -251,12 +250,17 @@ class WorkingSet:
             tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
         starts = line.best.theta[unsolved]
         batch = Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts)
-        if line.best.step.min() == 1:
+        rejected = line.best.step[unsolved] < 1
+        if not rejected.any():
             return self._minimize_model(batch)
-        if isinstance(self.model, ConcaveModel):
-            # The way to the minimum of a concave model need not start downhill. That of its convex part does.
-            return line.damped(starts, self.model.solve(batch, convex=line.best.step[unsolved] < 1))
-        return line.damped(starts, self._minimize_model(batch))
+        if not isinstance(self.model, ConcaveModel):
+            return line.damped(starts, self._minimize_model(batch))
+        # The way to the minimum of a concave model need not start downhill. That of its convex part does.
+        proposals = np.empty(starts.shape)
+        proposals[rejected] = self.model.solve_convex(batch.take(rejected))
+        if not rejected.all():
+            proposals[~rejected] = self.model.solve(batch.take(~rejected))
+        return line.damped(starts, proposals)
 
     def _row_sweeps_are_slow(self, steps: int) -> bool:
         if not isinstance(self.model, RowSweepModel) or self.penalty.size > costs.GRAM_CHOICE:
@@ -325,8 +329,11 @@ class _LineSearch:
 
     @property
     def middle(self) -> np.ndarray:
-        """The best θ of the middle unsolved λ, whose Hessian serves them all."""
-        return self.best.theta[self.unsolved[len(self.unsolved) // 2]]
+        """The best θ of the middle unsolved λ, whose Hessian serves them all.
+
+        With a concave term it is the first: the later ones may be running away, and count only if it is solved.
+        """
+        return self.best.theta[self.unsolved[0 if self.penalty.is_concave else len(self.unsolved) // 2]]
 
     def update(self, trials: np.ndarray, losses: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take in a trial point for each unsolved λ. Returns the next models' centres and the gradients there."""
