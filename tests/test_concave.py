@@ -95,7 +95,7 @@ def test_least_squares_paths_are_ncvregs(case):
 
 
 @pytest.mark.parametrize(
-    ("family", "n", "p"), [("gaussian", 60, 700), ("gaussian", 70, 50), ("binomial", 200, 400), ("cox", 90, 30)]
+    ("family", "n", "p"), [("gaussian", 60, 700), ("gaussian", 70, 50), ("binomial", 100, 350), ("cox", 90, 30)]
 )
 @pytest.mark.parametrize("kind", SLOPES)
 def test_the_answer_does_not_depend_on_how_it_is_asked_for(monkeypatch, kind, family, n, p):
@@ -154,7 +154,7 @@ def test_a_path_ends_at_separation():
     with pytest.warns(ConvergenceWarning, match="grow without limit"):
         path = model.path()
     assert "without limit" in path.ending and len(path) < 20
-    with pytest.raises(ConvergenceError, match=r"no finite fit at lambda = 0\.01.*x2.*l1_ratio below 1"):
+    with pytest.raises(ConvergenceError, match=r"no finite fit at lambda = 0\.01.*x2.*l1_ratio < 1"):
         model.fit(at=0.01)
     assert MCP.from_arrays(X, X[:, 2] > np.median(X[:, 2]), family="binomial", l1_ratio=0.9).fit(at=0.01).kkt < 1e-4
 

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy import special
 from simulate import FAMILIES, dataset
 
-from shrinkpath import costs, parallel
 from shrinkpath.design import Design
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.penalties import FixedRidge, Penalty, concave
@@ -33,7 +32,7 @@ def quiet_arithmetic():
 class Case:
     """Standardised columns and an intercept. With `extras`: unequal factors, a ridge part and an upper bound."""
 
-    def __init__(self, kind, family, X, y, extras=False, moments=False):
+    def __init__(self, kind, family, X, y, extras=False):
         n, p = X.shape
         self.kind, self.family, self.y = kind, family, y
         self.X = np.c_[(X - X.mean(axis=0)) / X.std(axis=0), np.ones(n)]
@@ -50,11 +49,11 @@ class Case:
             )
         problem = RowProblem(Design.of([self.X]), FAMILIES[family].outcome(y, np.ones(n)), FAMILIES[family], n)
         settings = Settings(TOL, np.zeros(1), 1.0, 1.0, True)
-        self.solver = PathSolver(problem.as_moments() if moments else problem, penalty, settings)
+        self.solver = PathSolver(problem, penalty, settings)
         self.lambda_max = self.solver.entry_lambda(penalty.thresholds)
         self.grid = self.lambda_max * (0.01 if n < p else 1e-4) ** (np.arange(100) / 99)
 
-    def solve(self, lambdas, start=None):
+    def solve(self, lambdas):
         """The points up to any separation."""
         points = []
 
@@ -66,7 +65,7 @@ class Case:
 
         self.runaways = None
         try:
-            self.solver.solve(np.array(lambdas), keep, start)
+            self.solver.solve(np.array(lambdas), keep)
         except NoFiniteFit as error:
             self.runaways = error.coordinates
         return np.array(points)
@@ -111,31 +110,6 @@ def test_orthogonal_columns_give_firm_thresholding():
     z = np.linspace(-2, 2, 12)
     theta = Case("mcp", "gaussian", X, X @ z).solve([0.5])[0, :-1]
     assert_allclose(theta, np.where(np.abs(z) > 1.5, z, 1.5 * np.sign(z) * np.maximum(np.abs(z) - 0.5, 0)), atol=1e-6)
-
-
-@pytest.mark.parametrize(("family", "n", "p"), [("gaussian", 60, 300), ("gaussian", 70, 50), ("binomial", 200, 250)])
-@pytest.mark.parametrize("kind", ["mcp", "scad"])
-def test_the_point_at_a_lambda_does_not_depend_on_how_it_is_asked_for(monkeypatch, kind, family, n, p):
-    data = dataset(family, n, p, correlation=0.7)  # correlated enough to have many local minima
-    case = Case(kind, family, *data)
-    path = case.solve(case.grid[:60])
-    last = len(path) - 1
-    grid = case.grid[: last + 1]
-    between = np.sqrt(grid[1:] * grid[:-1])
-    off_grid = case.solve(between)
-
-    def same(found, expected):
-        assert_allclose(found, expected, atol=1e-4)
-
-    same(case.solve(grid[[last]]), path[[last]])
-    same(case.solve(between[::7]), off_grid[::7])
-    same(case.solve(grid[last - 9 :], case.solver.point_at(grid[last - 10], path[last - 10])), path[last - 9 :])
-    same(case.solve(between[-1:], case.solver.point_at(grid[-2], path[-2])), off_grid[-1:])
-    same(case.solve(grid[-1:], case.solver.point_at(between[-5], off_grid[-5])), path[-1:])
-    monkeypatch.setattr(parallel, "WORTH_A_THREAD", 100)
-    monkeypatch.setattr(costs, "GUESSED_NEWTON_BATCH", 3)
-    with parallel.threads(2):
-        same(Case(kind, family, *data, moments=family == "gaussian").solve(grid), path)
 
 
 def test_a_path_ends_where_coefficients_on_the_flat_part_run_away():

@@ -11,6 +11,7 @@ CACHED_PIECE = 500_000  # numbers in a copy that is multiplied while still in ca
 GRAM_SCRATCH = 12_000_000  # numbers in all the threads' own copies of a Gram matrix
 GRAM_CHOICE = 3500  # columns, past which a Gram matrix takes too much memory to be the first choice
 GRAM_LIMIT = 12_000  # columns, past which it is no choice at all
+SPARE_GRAM_COLUMNS = 1000  # the most that a Gram matrix gains when it doubles to make room
 
 # Products with the design
 
@@ -168,6 +169,31 @@ def most_for_gram(n: int, entries: float, column_groups: bool, coordinates_per_c
 
 CORRELATION_PROBES = 8  # random vectors that measure the spread of the Gram matrix's eigenvalues
 CORRELATED_SPREAD = 1.5  # times the spread for independent columns, past which sweeps need a random order
+CROWDED = 2  # coordinates for each row, past which they need one too
+
+# Sweeps in one call
+
+_BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 8  # a fixed number, and one more for every few coordinates
+_EXTRA_PATIENCE = 3  # times as many where one call must solve the batch, or where Newton steps are slow too
+_LEAST_GRAM_SWEEPS = 20
+_MOST_PRODUCTS = 10_000_000_000  # in further sweeps: about two seconds, so that Ctrl-C is heard
+
+
+def most_gram_sweeps(size: int, outputs: int, patient: bool) -> int:
+    """The sweeps over a Gram matrix for `size` coordinates, after which they give way to Newton steps."""
+    worthwhile = (_EXTRA_PATIENCE if patient else 1) * (_BASE_GRAM_SWEEPS + size // _COORDINATES_PER_SWEEP)
+    return min(worthwhile, _LEAST_GRAM_SWEEPS + _MOST_PRODUCTS * outputs // size**2)
+
+
+_LEAST_ROW_SWEEPS = 100
+_MOST_ENTRIES = 300_000_000  # that more sweeps than those may read, so that Ctrl-C is heard
+_FACTORING_SPEED = 50  # columns³ of a Gram matrix that are factored in the time of sweeping one entry
+
+
+def most_row_sweeps(columns: int, entries: int) -> int:
+    """Giving up means a Gram matrix, so sweeps over these `entries` go on for as long as factoring one would take."""
+    return max(_LEAST_ROW_SWEEPS, min(columns**3 // _FACTORING_SPEED, _MOST_ENTRIES) // entries)
+
 
 # Batches of λ. A span is the least ratio of a batch's last λ to the last one solved.
 

@@ -28,9 +28,14 @@ class Blocks(NamedTuple):
 
 
 @helper
-def own_threshold(penalty: Blocks, c: int) -> float:
-    """The weight of |θ_c| by itself within its group, for each unit of λ."""
-    return penalty.l1[c] * penalty.sparsity[c] if penalty.sparsity.size else 0.0
+def less_own_thresholds(penalty: Blocks, lam: float, theta: Vector, negative_gradient: Vector, out: Vector) -> None:
+    """In sparse groups: what is left of the negative gradient once each |θ_c| has balanced all that it can."""
+    keep_out_of_line()
+    for c in range(penalty.sparsity.size):
+        own = lam * penalty.l1[c] * penalty.sparsity[c]
+        pull = negative_gradient[c]
+        balanced = min(max(pull, -own), own) if theta[c] == 0.0 else math.copysign(own, theta[c])
+        out[c] = pull - balanced
 
 
 @helper
@@ -85,13 +90,14 @@ def violations(
 
     `residual` leads from the penalty's subdifferential to the negative gradient. `distance` is its norm by block.
     """
-    starts, l1, l2, lower, upper, _ = penalty
+    starts, l1, l2, lower, upper, sparsity = penalty
+    if sparsity.size:
+        less_own_thresholds(penalty, lam, theta, negative_gradient, residual)
+        negative_gradient = residual
     block_norms(starts, theta, norms)
     for c in range(theta.size):
         value = theta[c]
         excess = negative_gradient[c] - lam * (l2[c] * value + l1[c] * (value / max(norms[c], TINY)))
-        own = lam * own_threshold(penalty, c)
-        excess -= min(max(excess, -own), own) if value == 0.0 else math.copysign(own, value)
         held_by_bound = ((excess > 0.0) & (value >= upper[c])) | ((excess < 0.0) & (value <= lower[c]))
         residual[c] = 0.0 if held_by_bound else excess
     block_norms(starts, residual, distance)

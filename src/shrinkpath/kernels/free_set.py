@@ -96,7 +96,7 @@ def excuse_iterations(factor: FreeSetFactor) -> None:
 
 @helper
 def _drop_columns(factor: FreeSetFactor, gram: Matrix, free: Mask, curvature: Matrix, regroup: bool) -> None:
-    """Remove the coordinates that are no longer free or are out of date, and mark the free ones that are then missing."""
+    """Remove the coordinates that are no longer free or are out of date, and mark the free ones then missing."""
     order = factor.order
     owner = factor.owner
     size = factor.counts[_SIZE]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels import free_set
-from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums, own_threshold
+from shrinkpath.kernels.blocks import Blocks, block_norms, block_sums
 from shrinkpath.kernels.compile import Ints, Mask, Matrix, Vector, helper, inlined
 from shrinkpath.kernels.free_set import DIAGONAL, RADIAL, FreeSetFactor
 from shrinkpath.kernels.vectors import TINY, add_multiple, clear, copy, dot, largest, subtract_product
@@ -130,7 +130,7 @@ def linearize(penalty: Blocks, lam: float, theta: Vector, free: Mask, curvature:
         diagonal[c] = lam * l2[c] + bend
         radial[c] = math.sqrt(bend) * share
     for c in range(sparsity.size):
-        own = lam * own_threshold(penalty, c)
+        own = lam * l1[c] * sparsity[c]
         free[c] &= (theta[c] != 0.0) | (own == 0.0)
         right_side[c] -= math.copysign(own, theta[c])
 
@@ -162,7 +162,7 @@ def find_move(
 @helper
 def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, work: Matrix) -> float:
     """Write where each coordinate stops, and return the length of step, at most 1, at which the first does."""
-    starts, l1, _, lower, upper, _ = penalty
+    starts, l1, _, lower, upper, sparsity = penalty
     move = work[MOVE]
     reach = work[_REACH]
     limit = work[_LIMIT]
@@ -178,7 +178,7 @@ def _first_obstacle(penalty: Blocks, lam: float, theta: Vector, work: Matrix) ->
     for c in range(theta.size):
         end = theta[c] + move[c]
         reach[c] = math.inf
-        meets_zero = (lam * own_threshold(penalty, c) > 0.0) & (end * theta[c] < 0.0)
+        meets_zero = sparsity.size > 0 and (lam * sparsity[c] > 0.0) & (end * theta[c] < 0.0)
         if meets_zero | (end > upper[c]) | (end < lower[c]):
             limit[c] = 0.0 if meets_zero else upper[c] if move[c] > 0.0 else lower[c]
             reach[c] = min((limit[c] - theta[c]) / move[c], _JUST_UNDER_ONE)
@@ -238,8 +238,9 @@ def _objective_change(
     for c in range(theta.size):
         norms = math.sqrt(squares[c]) + math.sqrt(abs(squares[c] + growth[c]))
         penalty_gradient = lam * ends[c] * (penalty.l1[c] / max(norms, TINY) + penalty.l2[c] / 2)
-        penalty_gradient += math.copysign(lam * own_threshold(penalty, c), theta[c])
         change += shift[c] * (penalty_gradient - negative_gradient[c])
+    for c in range(penalty.sparsity.size):  # these coordinates stop at zero, so their own term is linear
+        change += shift[c] * math.copysign(lam * penalty.l1[c] * penalty.sparsity[c], theta[c])
 
     # The quadratic term: that of the plain step, corrected for each coordinate that is held back.
     quadratic = length * length * dot(move, image) / 2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkpath.kernels.blocks import Blocks, own_threshold, violations
+from shrinkpath.kernels.blocks import Blocks, violations
 from shrinkpath.kernels.compile import InInts, InMatrix, Ints, InVector, Matrix, Stack, Vector, helper, kernel
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
 
@@ -44,7 +44,7 @@ def _measure(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, work:
     for c in range(theta.size):
         value += theta[c] * (l1[c] * (theta[c] / max(sizes[c], 1e-300)) + l2[c] * theta[c] / 2)
     for c in range(penalty.sparsity.size):
-        value += own_threshold(penalty, c) * abs(theta[c])
+        value += l1[c] * penalty.sparsity[c] * abs(theta[c])
     return np.inf if np.isnan(violation) else violation, lam * value
 
 

@@ -97,7 +97,7 @@ class _ConcaveObjective(Objective):
         names = "" if self.spec.schema is None else f" of {some([self.spec.schema.names[j] for j in columns])}"
         return Separated(
             f"There is no finite fit at lambda = {error.lam:.6g}: {self.family.unbounded_cause}, and the penalty is "
-            f"flat for large coefficients, so those{names} grow without limit. Use a larger lambda, or l1_ratio below 1."
+            f"flat for large coefficients, so those{names} grow without limit. Use a larger lambda or l1_ratio < 1."
         )
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from shrinkpath.data.samples import Sample
 from shrinkpath.errors import DataError
 from shrinkpath.families import Family
-from shrinkpath.fitting.method import Fitter
-from shrinkpath.methods.descent import Descent
+from shrinkpath.methods.descent import Descent, DescentFitter
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class SparseGroupDescent(Descent):
         if 0 < penalty.sparsity < 1 and penalty.groups is None and not family.grouped:
             raise DataError('sparsity mixes the lasso with the group lasso, so it needs groups, as in groups="terms".')
 
-    def bind(self, sample: Sample, point_count: int) -> Fitter:
+    def bind(self, sample: Sample, point_count: int) -> DescentFitter:
         self.check(sample.family)
         penalty = self.spec.penalty
         if penalty.sparsity == 1 and penalty.groups is not None:  # the lasso itself, with all that holds for it

@@ -22,7 +22,7 @@ _JITTER = 1e-10
 
 
 def is_convex(hessian: np.ndarray, penalty: Penalty, lam: float, points: np.ndarray) -> bool:
-    """Whether a loss with this Hessian outweighs the greatest concavity, on the coordinates free at any of the points."""
+    """Whether a loss with this Hessian outweighs the greatest concavity, on the coordinates free at any point."""
     assert isinstance(penalty.smooth, Taper)
     free = (penalty.active(points) & (points > penalty.lower) & (points < penalty.upper)).any(axis=0)
     concavity = np.where(lam * penalty.thresholds > 0, penalty.smooth.rate, 0)

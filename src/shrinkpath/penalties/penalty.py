@@ -221,7 +221,7 @@ class Penalty:
         return gradient * np.where(gradient > 0, self.lower < 0, self.upper > 0) if self.bounded else gradient
 
     def gradient_norms(self, gradient: np.ndarray, lam: float | np.ndarray = 0.0) -> np.ndarray:
-        """The norm of what the bounds, and the coordinates' own thresholds at this λ, leave of each block's gradient."""
+        """The norm of what the bounds, and the coordinates' own thresholds at λ, leave of each block's gradient."""
         gradient = self._unblocked(gradient)
         if self.sparse_groups:
             gradient = np.abs(gradient)

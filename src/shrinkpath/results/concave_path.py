@@ -24,5 +24,5 @@ class ConcavePath(Path):
 
     @property
     def nonconvex_from(self) -> float | None:
-        """The first λ at which the objective is not locally convex, so that the path may jump. None if there is none."""
+        """The first λ at which the objective is not locally convex, so that the path may jump. Otherwise None."""
         return None if self._convex.all() else float(self.lambdas[self._convex.argmin()])

@@ -1,9 +1,9 @@
 """The route to a stationary point of a concave penalty.
 
 The objective may have many stationary points, so the answer is defined by the route to it. Continuation goes down a
-ladder of λ from λ_max, a flight of rungs at a time. Any other λ branches off from the rung above it, and is a warm start
-for nothing. The rungs, the flights and their working sets depend on the objective alone: not on the λ that are asked
-for, the threads, or how the rows are stored. That is why the constants here are not in `costs`.
+ladder of λ from λ_max, a flight of rungs at a time. Any other λ branches off from the rung above it, and is a warm
+start for nothing. The rungs, the flights and their working sets depend on the objective alone: not on the λ that are
+asked for, the threads, or how the rows are stored. That is why the constants here are not in `costs`.
 """
 
 import math
@@ -112,9 +112,9 @@ class _Flights(Driver):
             return passed
         if len(batch.lambdas) > 1:  # only a λ that is solved alone may end the path
             return leading(self._is_finite(batch, np.arange(passed)))
-        if passed or (self.fresh_hessians and not self.missed[0]):
-            if not self._is_finite(batch, np.arange(1))[0]:
-                raise NoFiniteFit(self._next_requested, self._runaways(batch.point(0), name_all=True))
+        is_last_attempt = self.fresh_hessians and not self.missed[0]
+        if (passed or is_last_attempt) and not self._is_finite(batch, np.arange(1))[0]:
+            raise NoFiniteFit(self._next_requested, self._runaways(batch.point(0), name_all=True))
         return passed
 
     def _follows(self, batch: Segment, count: int) -> np.ndarray:
@@ -158,7 +158,7 @@ class _Flights(Driver):
         return finite
 
     def _runaways(self, point: Point, name_all: bool) -> np.ndarray:
-        """The coordinates on the flat part that run away. The test needs a Hessian, so it takes only the active ones."""
+        """The coordinates on the flat part that run away. Only the active ones enter the test's Hessian."""
         active = WorkingSet(self.problem, self.penalty, self.solver.intercept, rough=False, routes=self.routes)
         active.restart(self.penalty.active(point.theta))
         found = Iterates(point.theta[None, active.coordinates], gradient=point.gradient[None, active.coordinates])

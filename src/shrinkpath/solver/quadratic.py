@@ -4,20 +4,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from shrinkpath import costs
 from shrinkpath.kernels import descent, free_set, gram_sweeps, lanes, newton
 from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
 
-# Gram sweeps give way to Newton steps after a fixed number, and one more for every few coordinates.
-_BASE_SWEEPS = 30
-_COORDINATES_PER_SWEEP = 8
-# They go on this many times as long where one call must solve the batch, or where Newton steps are slow too.
-_EXTRA_PATIENCE = 3
-# Beyond its first sweeps, one call makes at most this many products: about two seconds, so that Ctrl-C is heard.
-_LEAST_SWEEPS = 20
-_MOST_PRODUCTS = 10_000_000_000
-# A Gram matrix that must grow doubles its columns, but takes no more than this many spare ones.
-_MOST_SPARE_COLUMNS = 1000
 # Among unpenalised columns, an eigenvalue under this share of the largest counts as zero.
 _RANK_TOLERANCE = 1e-13
 
@@ -53,7 +44,7 @@ def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     old = size - len(rows)
     out = gram
     if size > len(gram):
-        capacity = size + min(size, _MOST_SPARE_COLUMNS)
+        capacity = size + min(size, costs.SPARE_GRAM_COLUMNS)
         out = np.empty((capacity, capacity), gram.dtype)
         out[:old, :old] = gram[:old, :old]
     out[old:size, :size] = rows
@@ -81,7 +72,7 @@ class GramSweepModel:
         self.gram = gram
         self.outputs = penalty.size // len(gram)
         self.gave_up = False
-        self.patience = _EXTRA_PATIENCE if final or penalty.grouped else 1
+        self.patient = final or penalty.grouped
         self._adopt(gram.astype(np.float32, copy=False), penalty)
 
     def _adopt(self, single_gram: np.ndarray, penalty: Penalty) -> None:
@@ -100,8 +91,7 @@ class GramSweepModel:
     def solve(self, batch: Batch) -> np.ndarray:
         """The minimisers, or the points reached if it `gave_up`."""
         size = self.penalty.size
-        worthwhile = self.patience * (_BASE_SWEEPS + size // _COORDINATES_PER_SWEEP)
-        most_sweeps = min(worthwhile, _LEAST_SWEEPS + _MOST_PRODUCTS * self.outputs // size**2)
+        most_sweeps = costs.most_gram_sweeps(size, self.outputs, self.patient)
         out = np.empty((len(batch.lambdas), size))
         for pack in lanes.packs(len(out), lanes.WIDE):
             part = batch if len(out) <= lanes.WIDE else batch.take(pack)

@@ -2,20 +2,13 @@
 
 import numpy as np
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.kernels import lanes, momentum, row_sweeps
 from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.quadratic import Batch
 
-# A call may always sweep this often. It reads at most this many entries in more sweeps, so that Ctrl-C is heard.
-_LEAST_SWEEPS = 100
-_MOST_ENTRIES = 300_000_000
-# Factoring a Gram matrix of p columns takes as long as sweeping p³ / _FACTORING_SPEED entries.
-_FACTORING_SPEED = 50
-# With more coordinates than this for each row, a fixed order of sweeping crawls.
-_CROWDED = 2
 # Columns are sorted by length up to this one, which fits a byte and so allows a radix sort.
 _LONG_COLUMN = 255
 
@@ -61,11 +54,9 @@ class RowSweepModel:
             centred=intercept or not problem.family.has_intercept,
         )
 
-        # Giving up means a Gram matrix, so sweeps go on for as long as factoring one would take.
-        most_entries = min(len(columns) ** 3 // _FACTORING_SPEED, _MOST_ENTRIES)
-        self.most_sweeps = max(_LEAST_SWEEPS, most_entries // (len(data) + self.n))
+        self.most_sweeps = costs.most_row_sweeps(len(columns), len(data) + self.n)
         # A fixed order reads memory best and suits momentum, but crawls on correlated or very many columns.
-        self.shuffled = len(swept) > _CROWDED * self.n * self.outputs or problem.correlated
+        self.shuffled = len(swept) > costs.CROWDED * self.n * self.outputs or problem.correlated
 
     def solve(self, batch: Batch) -> np.ndarray:
         """The minimisers, or the points reached if the sweeps ran out."""
