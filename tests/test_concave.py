@@ -13,7 +13,7 @@ from reference import cases, stored
 from scipy import optimize, sparse
 from simulate import FAMILIES, dataset
 
-from shrinkpath import MCP, SCAD, ConvergenceError, ConvergenceWarning, DataError, Lasso, costs, parallel
+from shrinkpath import MCP, SCAD, ConvergenceError, ConvergenceWarning, DataError, Lasso, costs, load, parallel
 
 NCVREG = stored("ncvreg")
 SINGLE_RESPONSE = [name for name, family in FAMILIES.items() if not family.multiple]
@@ -159,7 +159,7 @@ def test_a_path_ends_at_separation():
     assert MCP.from_arrays(X, X[:, 2] > np.median(X[:, 2]), family="binomial", l1_ratio=0.9).fit(at=0.01).kkt < 1e-4
 
 
-def test_cross_validation_tunes_the_concavity_on_data_that_separates():
+def test_cross_validation_tunes_the_concavity_on_data_that_separates(tmp_path):
     X, y = dataset("binomial", 60, 80)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -167,7 +167,20 @@ def test_cross_validation_tunes_the_concavity_on_data_that_separates():
     assert set(cv.table["concavity"]) == {3, 20}
     fit = cv.at("min")
     assert "stationary point" in str(fit.summary())
-    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X), rtol=0)
+    fit.save(tmp_path / "fit.json")
+    for copy in [load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))]:
+        assert_allclose(copy.predict(X), fit.predict(X), rtol=0)
+
+
+def test_selection_tools_find_the_signal():
+    X, _ = dataset("gaussian", 80, 12)
+    y = X[:, 3] / X[:, 3].std() + np.random.default_rng(5).normal(0, 0.5, 80)
+    model = MCP.from_arrays(X, y)
+    path = model.path()
+    assert list(path.at("ebic").selected) == list(model.stability(pairs=5, size=1).selected) == ["x3"]
+    assert "x3" in path.at(mfdr=0.05).selected
+    refit = path.at(0.5, gamma=0).coef
+    assert refit["x3"] == pytest.approx(np.polyfit(X[:, 3], y, 1)[0])
 
 
 def test_limits():

@@ -11,7 +11,7 @@ from scipy import sparse
 from simulate import FAMILIES, dataset
 from sklearn.datasets import load_diabetes
 
-from shrinkpath import DataError, ElasticNet, Lasso, costs
+from shrinkpath import DataError, ElasticNet, Lasso, costs, load
 
 
 def standardized(X):
@@ -145,6 +145,15 @@ def test_degrees_of_freedom_are_the_divergence_and_a_refit_keeps_the_zeros():
     refit = base.at(0.2, gamma=0).coef.to_numpy()
     assert_allclose(refit[chosen], np.linalg.lstsq(np.c_[np.ones(25), X][:, chosen], y)[0])
     assert not refit[~chosen].any()
+
+
+def test_a_fit_is_saved_and_loaded(tmp_path):
+    X, y = dataset("multinomial", 60, 6)
+    fit = Lasso.from_arrays(X, y, family="multinomial", groups=np.arange(6) // 3, sparsity=0.5).fit(at=0.05)
+    fit.save(tmp_path / "fit.json")
+    loaded = load(tmp_path / "fit.json")
+    assert_array_equal(loaded.predict(X), fit.predict(X))
+    assert "sparse-group lasso" in str(loaded.summary()).lower()
 
 
 def test_cross_validation_tunes_the_sparsity():

@@ -64,7 +64,7 @@ class ElasticNetPenalty:
         name = "lasso" if self.l1_ratio == 1 else "elastic net"
         if 0 < self.sparsity < 1:
             return f"sparse-group {name}"
-        return name if self.groups is None else f"group {name}"
+        return name if self.groups is None or self.sparsity == 1 else f"group {name}"
 
     @property
     def details(self) -> list[str]:

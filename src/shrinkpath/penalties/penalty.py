@@ -220,7 +220,7 @@ class Penalty:
         """The gradient in the directions in which the bounds let a coordinate leave zero."""
         return gradient * np.where(gradient > 0, self.lower < 0, self.upper > 0) if self.bounded else gradient
 
-    def gradient_norms(self, gradient: np.ndarray, lam: float | np.ndarray = 0.0) -> np.ndarray:
+    def gradient_norms(self, gradient: np.ndarray, lam: float | np.ndarray) -> np.ndarray:
         """The norm of what the bounds, and the coordinates' own thresholds at λ, leave of each block's gradient."""
         gradient = self._unblocked(gradient)
         if self.sparse_groups:
@@ -233,7 +233,7 @@ class Penalty:
         """The least λ at which every penalised block stays at zero, if the blocks have these thresholds."""
         penalised = ~self.unpenalised
         if not self.sparse_groups:
-            return float((self.gradient_norms(gradient)[penalised] / thresholds[penalised]).max())
+            return float((self.gradient_norms(gradient, 0.0)[penalised] / thresholds[penalised]).max())
         # A block's ‖soft-thresholded gradient‖ − λ threshold is convex and falls with λ, so Newton's method rises
         # to its root from below. It ends when rounding error stops it.
         sizes = np.abs(self._unblocked(gradient))

@@ -91,7 +91,8 @@ class _Flights(Driver):
             self.working.restart(np.ones(self.problem.size, bool))
             return
         wanted = self.screen.active(self.warm)
-        scores = np.where(wanted, 0, self.penalty.gradient_norms(self.warm.gradient) / self.penalty.thresholds)
+        norms = self.penalty.gradient_norms(self.warm.gradient, self.warm.lam)
+        scores = np.where(wanted, 0, norms / self.penalty.thresholds)
         wanted[np.argpartition(scores, -self._spare)[-self._spare :]] = True
         wanted |= self.screen.violators
         if self.guessed_at is self.warm:  # until a rung is gained the set only grows, so retries end

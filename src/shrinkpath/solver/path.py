@@ -162,7 +162,7 @@ class PathSolver:
 
     def entry_lambda(self, thresholds: np.ndarray) -> float:
         """λ_max, at which the first block enters, for these thresholds per unit of λ; 0 if none ever does."""
-        norms = self.penalty.gradient_norms(self.start.gradient)[self.penalised]
+        norms = self.penalty.gradient_norms(self.start.gradient, 0.0)[self.penalised]
         rounding_error = max(1e-12 * self.settings.gradient_unit, 1e-9 * self.largest_gradient)
         if norms.max(initial=0) <= rounding_error:
             return 0.0
