@@ -6,6 +6,8 @@ Loops run over coordinates, which vectorises; only `block_sums` knows of blocks.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from shrinkpath.kernels.compile import Ints, Vector, helper, keep_out_of_line
 from shrinkpath.kernels.vectors import TINY
 
@@ -13,6 +15,7 @@ from shrinkpath.kernels.vectors import TINY
 class Blocks(NamedTuple):
     """λ Σ_b (l1_b ‖θ_b‖ + l2_b ‖θ_b‖² / 2) within bounds. For the lasso each block is one coordinate.
 
+    The sparse-group lasso adds λ l1_b Σ_c sparsity_c |θ_c| within each block of several coordinates.
     Kernels take `l1` and `l2` repeated for each coordinate.
     """
 
@@ -21,6 +24,18 @@ class Blocks(NamedTuple):
     l2: Vector
     lower: Vector  # by coordinate, at most 0
     upper: Vector  # by coordinate, at least 0
+    sparsity: Vector = np.empty(0)  # by coordinate, and equal within a block; empty for any other penalty
+
+
+@helper
+def less_own_thresholds(penalty: Blocks, lam: float, theta: Vector, negative_gradient: Vector, out: Vector) -> None:
+    """In sparse groups: what is left of the negative gradient once each |θ_c| has balanced all that it can."""
+    keep_out_of_line()
+    for c in range(penalty.sparsity.size):
+        own = lam * penalty.l1[c] * penalty.sparsity[c]
+        pull = negative_gradient[c]
+        balanced = min(max(pull, -own), own) if theta[c] == 0.0 else math.copysign(own, theta[c])
+        out[c] = pull - balanced
 
 
 @helper
@@ -75,7 +90,10 @@ def violations(
 
     `residual` leads from the penalty's subdifferential to the negative gradient. `distance` is its norm by block.
     """
-    starts, l1, l2, lower, upper = penalty
+    starts, l1, l2, lower, upper, sparsity = penalty
+    if sparsity.size:
+        less_own_thresholds(penalty, lam, theta, negative_gradient, residual)
+        negative_gradient = residual
     block_norms(starts, theta, norms)
     for c in range(theta.size):
         value = theta[c]

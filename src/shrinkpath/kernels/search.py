@@ -43,6 +43,8 @@ def measure_one(penalty: Blocks, lam: float, theta: Vector, gradient: Vector, wo
     value = 0.0
     for c in range(theta.size):
         value += theta[c] * (l1[c] * (theta[c] / max(sizes[c], 1e-300)) + l2[c] * theta[c] / 2)
+    for c in range(penalty.sparsity.size):
+        value += l1[c] * penalty.sparsity[c] * abs(theta[c])
     return np.inf if np.isnan(violation) else violation, lam * value
 
 
