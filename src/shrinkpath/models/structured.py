@@ -1,0 +1,38 @@
+"""What the models with a penalty λ‖Dβ‖₁ share."""
+
+from typing import Any, ClassVar
+
+from shrinkpath.errors import DataError
+from shrinkpath.models.model import Model
+from shrinkpath.models.regression import model_class
+from shrinkpath.results.cross_validation import CrossValidation
+from shrinkpath.results.path import Path
+from shrinkpath.results.structured import StructuredCrossValidation, StructuredPath
+
+
+@model_class
+class StructuredModel(Model):
+    """It penalises combinations of coefficients in the data's own units, so options for single columns are refused."""
+
+    standardize: bool = False
+
+    _path_type: ClassVar[type[Path]] = StructuredPath
+    _cross_validation_type: ClassVar[type[StructuredCrossValidation]] = StructuredCrossValidation
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        name = type(self).__name__
+        for option in ("penalty_factor", "lower", "upper", "groups"):
+            if getattr(self, option) is not None:
+                raise DataError(
+                    f"{name} does not support {option}, because its penalty is on combinations of coefficients. "
+                    "Lasso with fused() terms does."
+                )
+        if self.standardize:
+            raise DataError(
+                f"{name} does not support standardize=True, because it compares coefficients in the data's own "
+                "units. Scale the columns themselves, as by scale(x) in the formula."
+            )
+
+    def _cross_validate(self, *arguments: Any, **keywords: Any) -> CrossValidation:
+        return self._cross_validation_type(super()._cross_validate(*arguments, **keywords))
