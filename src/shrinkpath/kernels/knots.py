@@ -10,6 +10,8 @@ from shrinkpath.kernels.splines import Series
 
 # A dual that passes λ by less than this share of it asks for no knot.
 _SLACK = 1e-9
+# One new knot a piece moves the knots quickly. One round in this many adds more, for data that need many at once.
+_RUNS_EVERY = 8
 
 
 class State(NamedTuple):
@@ -72,17 +74,21 @@ def _settle(series: Series, state: State, lam: float, reach: int) -> int:
 
 
 @helper
-def _add_knots(state: State, count: int, limit: float) -> None:
-    """One in each piece whose dual passes the limit, where it is largest."""
-    for piece in range(count):
-        largest = limit
-        place = 0
-        for i in range(state.starts[piece] + 1, state.starts[piece + 1]):
-            if abs(state.dual[i]) > largest:
-                largest = abs(state.dual[i])
-                place = i
-        if place > 0:
-            state.signs[place] = 1.0 if state.dual[place] > 0.0 else -1.0
+def _add_knots(state: State, limit: float, by_runs: bool) -> None:
+    """One where the dual passes the limit furthest: in each piece, or in each run of points that pass on one side."""
+    dual = state.dual
+    peak = 0
+    for i in range(1, dual.size):
+        passes = abs(dual[i]) > limit
+        if by_runs:
+            has_ended = not (passes and dual[i] * dual[peak] > 0.0)
+        else:
+            has_ended = state.signs[i] != 0.0 or i == dual.size - 1
+        if peak > 0 and has_ended:
+            state.signs[peak] = 1.0 if dual[peak] > 0.0 else -1.0
+            peak = 0
+        if passes and (peak == 0 or abs(dual[i]) > abs(dual[peak])):
+            peak = i
 
 
 @kernel
@@ -92,7 +98,7 @@ def exchange(series: Series, state: State, lam: float, rounds: int, reach: int) 
     loss = worst = 0.0
     for done in range(rounds):
         if done > 0:
-            _add_knots(state, count, lam * (1 + _SLACK))
+            _add_knots(state, lam * (1 + _SLACK), done % _RUNS_EVERY == 0)
         count = _settle(series, state, lam, reach)
         starts = state.starts[: count + 1]
         loss = splines.residuals(series, starts, state.polynomials, state.residual)

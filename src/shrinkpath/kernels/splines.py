@@ -149,11 +149,17 @@ def residuals(series: Series, starts: Ints, polynomials: Matrix, out: Vector) ->
 
 
 @helper
+def _next_position(t: Vector, first: int, point: int) -> float:
+    """The dual is 0 at the last point whatever follows it. A distant successor keeps that apart from the one before."""
+    return t[point + 1] if point + 1 < t.size else 2 * t[point] - t[first]
+
+
+@helper
 def _homogeneous(t: Vector, first: int, point: int) -> tuple[float, float]:
     """At order 2, the two duals that need no residuals and are 0 at `first`."""
     here = t[point] - t[first]
-    after = min(point + 1, t.size - 1)
-    return here + (t[after] - t[first + 1]), here * (t[after] - t[first])
+    after = _next_position(t, first, point)
+    return here + (after - t[first + 1]), here * (after - t[first])
 
 
 @helper
@@ -174,7 +180,7 @@ def dual(series: Series, starts: Ints, signs: Vector, lam: float, residual: Vect
         for i in range(first, further):
             once += weights[i] * residual[i]
             twice += once * (t[i + 1] - t[i])
-            thrice -= twice * (t[min(i + 2, t.size - 1)] - t[i]) / 2
+            thrice -= twice * (_next_position(t, first, i + 1) - t[i]) / 2
             out[i + 1] = twice if order == 1 else thrice
         at_first = lam * signs[first]
         missing = lam * signs[stop] - at_first - out[stop]

@@ -27,7 +27,7 @@ _DEEPEST_RATIO, _SHALLOWEST_RATIO = 1e-16, 1e-4
 # Its path ends once a fit has this many knots and a GCV score this far above the best, which takes gross overfitting,
 _MANY_KNOTS, _OVERFITTED = 100, 1.03
 # or once it leaves this share of the polynomial's loss, as it can only without noise.
-_EXACT_FIT = 1e-12
+_EXACT_FIT = 1e-10
 
 
 @dataclass(frozen=True)

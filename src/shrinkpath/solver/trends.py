@@ -21,7 +21,7 @@ _EXACT = 1e-8
 _ROUNDS_A_CALL, _POINTS_A_CALL = 20, 4_000_000
 # A knot is dropped only if it is the first to change sign within this many of its neighbours.
 _REACH = 3
-# After this many rounds the exchange may be cycling: the reach grows, and `tol` is good enough. Then it gives up.
+# After the first of these numbers of rounds `tol` is good enough, and after the second the solver gives up.
 _PATIENCE, _MOST_ROUNDS = 60, 400
 # A distant λ is approached in steps of this ratio, since knots move only a little in a round.
 _CONTINUATION = 0.2
@@ -87,10 +87,8 @@ class TrendSolver:
         state = _without_knots(len(self.series.t))
         reached = self.largest_lambda
         if near is not None and near[0] > 0:
-            reached, (starts, polynomials, _, _) = min(near[0], reached), near[1]
-            jumps = np.diff(polynomials[:, -1]) * self.series.order
-            state.signs[starts[1:]] = np.sign(jumps)
-            state.jumps[starts[1:]] = np.abs(jumps)
+            reached = min(near[0], reached)
+            _place_knots(state, near[1])
         for lam in lambdas.tolist():
             while (reached := reached * _CONTINUATION) > max(lam, self._smallest_scale):
                 self._exchange(state, reached, tol)
@@ -107,7 +105,10 @@ class TrendSolver:
             kkt = violation / max(lam, self._smallest_scale)
             if kkt <= (min(_EXACT, tol) if done < _PATIENCE else tol):
                 break
-            if done >= _PATIENCE:
+            if done - rounds < _PATIENCE <= done:
+                # In periodic data a run of knots may grow by one a round, where starting with all of them is quick.
+                _place_knots(state, _interpolant(self.series))
+            elif done > 2 * _PATIENCE:  # the exchange may be cycling
                 reach += rounds
         return count, loss, kkt
 
@@ -125,6 +126,14 @@ class TrendSolver:
 def _without_knots(n: int) -> knots.State:
     starts = np.zeros(n + 1, np.int64)
     return knots.State(np.zeros(n + 1), np.zeros(n + 1), starts, np.empty((n, 3)), np.empty(n), np.empty(n))
+
+
+def _place_knots(state: knots.State, trend: Trend) -> None:
+    order = trend.polynomials.shape[1] - 1
+    jumps = np.zeros(len(state.jumps))
+    jumps[trend.starts[1:]] = order * np.diff(trend.polynomials[:, order])
+    np.sign(jumps, out=state.signs)
+    np.abs(jumps, out=state.jumps)
 
 
 def _best_polynomial(series: Series) -> tuple[np.ndarray, np.ndarray]:
