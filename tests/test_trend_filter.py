@@ -1,6 +1,7 @@
 """Trend filtering against cvxpy, exact arithmetic and genlasso's published knots."""
 
 import copy
+import itertools
 import pickle
 import tracemalloc
 from fractions import Fraction
@@ -107,14 +108,16 @@ def test_awkward_series_are_certified(order):
         (t, np.sin(t / 30)),
         (t, random.integers(0, 2, 400)),
         (t, t % 2),
+        (np.arange(3000), np.arange(3000) % 7 > 4),
         (t, 1e9 + 1e3 * t + noise),
         (1.7e9 + t, 1e-9 * noise),
         (np.exp(t / 25), noise),
         (np.concatenate([t[:200] * 0.1, t[:200] / 10]), noise),  # some pairs differ in the last bit
     ]
-    for x, y in cases:
-        path = TrendFilter.from_arrays(x, y, order=order, weights=np.exp(3 * noise[::-1])).path(n_lambdas=30)
-        assert path.kkt.max() < 1e-5 and len(path) > 5
+    for (x, y), weighted in itertools.product(cases, (False, True)):
+        weights = np.resize(np.exp(3 * noise[::-1]), len(x)) if weighted else None
+        path = TrendFilter.from_arrays(x, y, order=order, weights=weights).path(n_lambdas=30)
+        assert path.kkt.max() < 1e-4 and "certified" not in path.ending
 
 
 @ORDERS

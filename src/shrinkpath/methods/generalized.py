@@ -156,7 +156,7 @@ class GeneralizedFitter(StructuredFitter):
         return np.array([self._dimension(zero_rows) for zero_rows in distinct])[places.ravel()]
 
     @lazy
-    def df_range(self) -> tuple[float, float]:  # type: ignore[override]
+    def df_range(self) -> tuple[float, float]:
         everywhere = np.ones(self._solver.penalty.count, bool)
         return self._dimension(everywhere), self._dimension(~everywhere)
 

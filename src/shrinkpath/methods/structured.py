@@ -20,7 +20,7 @@ class Structured(Method):
     """A method whose penalty is the L1 norm of some combinations of the coefficients."""
 
     inferences = frozenset({Inference.CRITERIA, Inference.CONSTRAINT})
-    reasons = dict.fromkeys(  # noqa: RUF012
+    reasons = dict.fromkeys(
         (Inference.FALSE_DISCOVERIES, Inference.DEBIASING, Inference.STABILITY, Inference.RELAXATION),
         "it is for a penalty on single columns, and this one is on combinations of coefficients",
     )

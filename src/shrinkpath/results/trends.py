@@ -113,7 +113,7 @@ class TrendFit(Fit):
 
     def __repr__(self) -> str:
         return (
-            f"<Fit: lambda {self.lam:.4g}, a trend of order {self._point.splines[0].order} with {self.nonzero:,} knots, "
+            f"<Fit: lambda {self.lam:.4g}, order {self._point.splines[0].order} with {self.nonzero:,} knots, "
             f"{100 * self.deviance_explained:.2f}% of deviance explained, "
             f"{self._estimate.description.certificate} {self.kkt:.1e}>"
         )

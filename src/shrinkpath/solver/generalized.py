@@ -21,8 +21,9 @@ from shrinkpath.solver.path import SMALLEST_SCALE
 from shrinkpath.solver.points import Unsolved
 from shrinkpath.solver.problems import View
 
-# The share of the Hessian's mean diagonal that is added to it.
-_PROXIMAL = 1e-9
+# The share of the Hessian's mean diagonal that is added to it. A small one takes few steps, but with a singular
+# Hessian and columns of very unequal scale it can leave the pivots no digits. Then it grows, as far as the last.
+_PROXIMAL, _PROXIMAL_GROWTH, _LARGEST_PROXIMAL = 1e-9, 100, 1e-3
 # A row of Dβ is zero below this share of what the largest standardised coefficient could make it.
 _ZERO = 1e-10
 # Steps go on until the certificate is this share of `tol`, or until they stop gaining.
@@ -56,6 +57,7 @@ class Walk:
     point: Point
     dual: np.ndarray
     free: np.ndarray  # independent rows of D that are zero, and whose duals may move
+    proximal: float = _PROXIMAL
     root: np.ndarray | None = None  # the lower Cholesky factor of the model's matrix, while it is in use
     factors: box_dual.Factors | None = None
 
@@ -153,7 +155,10 @@ class GeneralizedSolver:
             is_slow = not residual < _SLOW * before
             if residual <= wanted or (is_slow and is_fresh and residual <= enough):
                 break
-            if is_slow and not self._quadratic:
+            if is_slow and is_fresh and residual > self.gradient_size:
+                walk.proximal = min(walk.proximal * _PROXIMAL_GROWTH, _LARGEST_PROXIMAL)
+                walk.factors = None
+            elif is_slow and not self._quadratic:
                 walk.factors = None
         return residual
 
@@ -196,7 +201,7 @@ class GeneralizedSolver:
     def _minimise_model(self, walk: Walk, lam: float) -> np.ndarray:
         theta = walk.point.coefs * self.units
         if walk.factors is None or walk.root is None:
-            walk.root, walk.factors = self._factorise(theta, walk.free)
+            walk.root, walk.factors = self._factorise(theta, walk)
         factors, count, size = walk.factors, len(walk.free), len(theta)
         # The gradient and Dᵀu nearly cancel, so they are added before anything magnifies their rounding error.
         residual = theta @ walk.root - (walk.point.gradient + self._transposed @ walk.dual) @ factors.root
@@ -209,10 +214,11 @@ class GeneralizedSolver:
         walk.free = factors.free[:count].copy()
         return theta
 
-    def _factorise(self, theta: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, box_dual.Factors]:
+    def _factorise(self, theta: np.ndarray, walk: Walk) -> tuple[np.ndarray, box_dual.Factors]:
+        free = walk.free
         size, count = len(theta), len(free)
         matrix = self.hessian.copy() if self._quadratic else self.view.hessian(theta)
-        matrix[np.diag_indices(size)] += _PROXIMAL * (matrix.diagonal().mean() or 1.0)
+        matrix[np.diag_indices(size)] += walk.proximal * (matrix.diagonal().mean() or 1.0)
         lower = linalg.cholesky(matrix, lower=True, check_finite=False)
         root = np.ascontiguousarray(lapack.dtrtri(lower, lower=1)[0].T)
         lengths = np.sqrt(self._scaled.power(2) @ np.vecdot(root, root))
