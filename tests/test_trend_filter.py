@@ -159,7 +159,7 @@ def test_folds_interleave_and_keep_both_ends():
     held = cv.folds == 2
     alone = TrendFilter("y ~ t", data[~held]).fit(cv.lambda_min)
     assert_allclose(cv.out_of_fold()[held], alone.predict(data[held]))
-    assert TrendFilter("y ~ t", data).cv("loo", n_lambdas=3).folds.nunique() == 58
+    assert TrendFilter("y ~ t", data).cv(60, n_lambdas=3).folds.nunique() == 58
 
 
 @ORDERS
