@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _LOWEST_RUNG = 1e-6
 # A λ this near a rung, in rungs, is that rung.
 _SAME_RUNG = 1e-7
-# The most rungs in a flight: on a working set of every coordinate, and on a guessed one.
-_FLIGHT, _GUESSED_FLIGHT = 16, 8
+# The most rungs in a flight: where the model is exact, and where its working set or its Hessian is a guess.
+_EXACT_FLIGHT, _GUESSED_FLIGHT = 16, 8
 # A working set holds the active coordinates, as many again, and this many more.
 _SPARE_COORDINATES = 150
 # Two points are in the same valley if no coordinate's difference changes its gradient by this share of λ.
@@ -81,7 +81,7 @@ class _Flights(Driver):
         return self.problem.size <= 2 * self._spare
 
     def _batch_size(self, ahead: np.ndarray) -> int:
-        return _FLIGHT if self._takes_all else _GUESSED_FLIGHT
+        return _EXACT_FLIGHT if self.problem.quadratic and self._takes_all else _GUESSED_FLIGHT
 
     def _guess_working_set(self, lambdas: np.ndarray, tols: np.ndarray) -> None:
         """The active coordinates, those nearest their thresholds, and those that the last flight missed."""
@@ -210,7 +210,8 @@ class _Ladder(_Flights):
     def _accept(self, batch: Segment, passed: int, keep: Keep) -> bool:
         end = self.done + passed
         next_rung = self.lambdas[end] if end < len(self.lambdas) else 0.0
-        missed, violators = self.missed, self.screen.violators.copy()
+        missed = self.missed
+        violators = self.screen.violators.copy()
         while self._goes_on and self.waiting[0] > next_rung:
             lambdas = self.waiting[self.waiting > next_rung][:_BRANCHES]
             above = np.searchsorted(-batch.lambdas[:passed], -lambdas, side="right") - 1
@@ -218,7 +219,8 @@ class _Ladder(_Flights):
                 self._hand_over(batch.take(above))
             else:
                 self._branch(batch, above, lambdas)
-        self.missed, self.screen.violators = missed, violators  # the branches leave no trace
+        self.missed = missed  # the branches leave no trace
+        self.screen.violators = violators
         return self._goes_on and super()._accept(batch, passed, keep)
 
     def _branch(self, batch: Segment, above: np.ndarray, lambdas: np.ndarray) -> None:
