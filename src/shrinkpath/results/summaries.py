@@ -27,6 +27,10 @@ _HEADERS = {
     "conf_low": "95% low",
     "conf_high": "95% high",
 }
+_CERTIFICATES = {
+    "kkt residual": "The KKT residual is how far the fit is from the exact optimum's conditions: 0 is exact.",
+    "duality gap": "The duality gap bounds how far the fit's objective is above the exact optimum's: 0 is exact.",
+}
 _LONGEST_FORMULA = 300
 
 
@@ -151,8 +155,8 @@ def _glossary(estimate: Estimate, headers: set[str]) -> list[str]:
         "level": "A fused term's effects are relative to its first level, with merged levels together.",
     }
     notes = [meaning for header, meaning in meanings.items() if header in headers]
-    if estimate.description.certificate == "KKT residual":
-        notes.append("The KKT residual is how far the fit is from the exact optimum's conditions: 0 is exact.")
+    if meaning := _CERTIFICATES.get(estimate.description.certificate.lower()):
+        notes.append(meaning)
     return notes
 
 
@@ -174,7 +178,7 @@ def _cautions(estimate: Estimate) -> list[str]:
         notes.append(f"No column is selected at this {estimate.axis}.")
     else:
         if estimate.selects and findings.why_no_mfdr:
-            notes.append(f"False discovery rates are left out, because {findings.why_no_mfdr}.")
+            notes.append(f"The false discovery rate is left out, because {findings.why_no_mfdr}.")
         cause = "selection" if estimate.selects else "shrinkage"
         notes.append(f"Ordinary p-values are not valid after {cause}, so none are shown.")
     return notes
