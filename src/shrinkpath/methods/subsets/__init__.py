@@ -1,0 +1,1 @@
+"""Choosing whole terms and refitting them without a penalty: by steps, or by searching every subset."""
