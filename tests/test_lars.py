@@ -90,3 +90,26 @@ def test_grid_search_equals_refitting_each_fold():
 def test_unsupported_options_say_so(option):
     with pytest.raises(DataError, match="Lars does not support"):
         Lars.from_arrays(*dataset("poisson"), **option)
+
+
+@pytest.mark.parametrize(**cases(stored("subsets")["least_angle"]))
+def test_without_drops_the_path_is_least_angle_regression(case):
+    path = Lars.from_arrays(np.array(case["X"]), np.array(case["y"]), drops=False).path()
+    assert_allclose(path.knots, case["knots"], rtol=1e-6, atol=1e-9)
+    assert_allclose(path.coefs.iloc[1:], case["slopes"], rtol=1e-6, atol=1e-7)
+    assert (path.steps["term"].str[1:].astype(int) + 1).tolist() == case["actions"]
+    assert_allclose(path.at(fraction=0.5).coef.iloc[1:], case["half"], atol=1e-7)
+    assert "equal-angle residual" in repr(path) and path.kkt.max() < 1e-7
+    with pytest.raises(DataError, match="without drops"):
+        path.mfdr()
+
+
+@pytest.mark.parametrize(("shape", "ridge"), [((20, 400), 0), ((40, 30), 0), ((20, 30), 0.1)])
+def test_without_drops_active_columns_keep_equal_angles(shape, ridge):
+    X, y = dataset("gaussian", *shape, correlation=0.9)
+    path = Lars.from_arrays(X, y, drops=False, ridge=ridge).path()
+    Z, theta = (X - X.mean(axis=0)) / X.std(axis=0), path.coefs.iloc[1:].to_numpy().T * X.std(axis=0) / (1 + ridge)
+    gradient = np.abs((y - y.mean() - theta @ Z.T) @ Z / len(y) - ridge * theta)
+    assert (gradient <= path.lambdas[:, None] + 1e-8).all()
+    assert np.abs(gradient - path.lambdas[:, None])[theta != 0].max() < 1e-8
+    assert (path.steps["action"] == "enter").all()

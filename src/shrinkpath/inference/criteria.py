@@ -34,8 +34,15 @@ class Criteria:
     plain AICc, which never prefers a nearly perfect fit. `minimiser` finds it, with its degrees of freedom.
     """
 
-    def __init__(self, objective: Objective, minimiser: Callable[[Score], tuple[Points, float]]) -> None:
+    def __init__(
+        self, objective: Objective, minimiser: Callable[[Score], tuple[Points, float]], unshrunken: bool = False
+    ) -> None:
+        """`unshrunken` says that the points are refits of columns that a search chose."""
         self._objective, self._minimiser = objective, minimiser
+        # The best of p noise columns gains about 2 log p, not 2. With enough of them a search fits any response.
+        self._pilot_weight = 1.0
+        if unshrunken and objective.is_wide:
+            self._pilot_weight = max(math.log(len(objective.scaling.columns) or 1), 1.0)
         self._n = objective.observations
         self._crowded = len(objective.scaling.columns) > _CROWDED * objective.sample.statistics.n
 
@@ -76,7 +83,7 @@ class Criteria:
         def plain_aicc(points: Points, df: np.ndarray) -> np.ndarray:
             misfit, known = deviance(objective, points), self._known_dispersion
             misfit = self._n * np.log(misfit / self._n) if known is None else misfit / known
-            return misfit + _corrected_penalty(df + objective.intercept_count + 1, self._n)
+            return misfit + self._pilot_weight * _corrected_penalty(df + objective.intercept_count + 1, self._n)
 
         point, df = self._minimiser(plain_aicc)
         return point, df + objective.intercept_count

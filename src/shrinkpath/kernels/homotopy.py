@@ -1,4 +1,4 @@
-"""The lasso's exact piecewise-linear path (least angle regression with the lasso modification)."""
+"""The lasso's exact piecewise-linear path: least angle regression, in which a column may leave at zero."""
 
 from typing import NamedTuple
 
@@ -29,16 +29,24 @@ def follow(
     ridge: float,
     l1: InVector,
     lam: float,
+    drops: bool,
     state: State,
     knots: Vector,
     columns: Ints,
     out: Matrix,
 ) -> int:
-    """Go down from λ, writing each knot, the column that enters or leaves there, and θ. Returns their number."""
+    """Go down from λ, writing each knot, the column that enters or leaves there, and θ. Returns their number.
+
+    Without `drops` a coefficient passes through zero, and its column stays.
+    """
     theta, negative_gradient, sign, upper, order = state
     work = np.empty((4, theta.size))
-    direction, move, drift, scratch = work[0], work[1], work[2], work[3]
-    size = count = 0
+    direction = work[0]
+    move = work[1]
+    drift = work[2]
+    scratch = work[3]
+    size = 0
+    count = 0
     for j in range(sign.size):
         if abs(sign[j]) == 1.0:
             size += 1
@@ -47,7 +55,8 @@ def follow(
             direction[i] = sign[order[i]] * l1[order[i]]
         cholesky.solve(upper, size, direction)
         for j in range(move.size):
-            move[j] = drift[j] = 0.0
+            move[j] = 0.0
+            drift[j] = 0.0
         for i in range(size):
             move[order[i]] = direction[i]
         subtract_product(gram, move, drift)
@@ -56,7 +65,8 @@ def follow(
         column = NO_COLUMN
         place = -1  # in the factor, of a column that leaves
         for j in range(theta.size):  # how far λ must fall for each gradient to reach its threshold, on either side
-            rising, sinking = l1[j] + drift[j], l1[j] - drift[j]
+            rising = l1[j] + drift[j]
+            sinking = l1[j] - drift[j]
             up = max(lam * l1[j] - negative_gradient[j], 0.0) / rising if rising > _DEPENDENT * l1[j] else np.inf
             down = max(lam * l1[j] + negative_gradient[j], 0.0) / sinking if sinking > _DEPENDENT * l1[j] else np.inf
             scratch[j] = min(up, down) if sign[j] == 0.0 else np.inf
@@ -67,7 +77,7 @@ def follow(
                     column = j
         for i in range(size):
             j = order[i]
-            if sign[j] * move[j] < 0.0 and -theta[j] / move[j] < fall:
+            if drops and sign[j] * move[j] < 0.0 and -theta[j] / move[j] < fall:
                 fall = max(-theta[j] / move[j], 0.0)
                 column = j
                 place = i
@@ -88,7 +98,8 @@ def follow(
                 if j == column or sign[j] != sign[j]:
                     sign[j] = 0.0
         elif column != NO_COLUMN:
-            order[size], scratch[0] = column, 0.0
+            order[size] = column
+            scratch[0] = 0.0
             for i in range(size + 1):
                 upper[i, size] = gram[column, order[i]]
             upper[size, size] += ridge
@@ -98,7 +109,8 @@ def follow(
                 continue
             sign[column] = 1.0 if negative_gradient[column] > 0.0 else -1.0
             size += 1
-        knots[count], columns[count] = lam, column
+        knots[count] = lam
+        columns[count] = column
         copy(theta, out[count])
         count += 1
     return count

@@ -39,6 +39,8 @@ _CHECKED_AT_ONCE, _CERTIFIED_AT_ONCE = 32, 1_000_000
 _ROUNDING = 1e-9
 # What still holds once the coefficients are rescaled.
 _WITH_RIDGE = {Inference.CRITERIA, Inference.CONSTRAINT, Inference.STABILITY, Inference.DEBIASING}
+# What holds for plain least-angle regression, whose points are not the lasso's once a coefficient has changed sign.
+_WITHOUT_DROPS = {Inference.CRITERIA, Inference.CONSTRAINT, Inference.STABILITY, Inference.STANDARD_ERRORS}
 
 
 class Knots(NamedTuple):
@@ -55,6 +57,7 @@ class LeastAngle(Method):
     """Follows the piecewise-linear path from knot to knot."""
 
     ridge: float = 0.0
+    drops: bool = True  # a column leaves when its coefficient reaches zero, as in the lasso
     by_fraction: bool = False  # index the path by the L1 norm's share of its final value
 
     inferences = frozenset(Inference) - {Inference.RELAXATION, Inference.LEVERAGES}
@@ -62,6 +65,8 @@ class LeastAngle(Method):
 
     @property
     def title(self) -> str:
+        if not self.drops:
+            return "least-angle regression"
         return "rescaled elastic net (LARS)" if self.ridge else "lasso (LARS)"
 
     def check(self, family: Family) -> None:
@@ -104,6 +109,8 @@ class LeastAngleFitter(Fitter):
     def why_not(self, inference: Inference) -> str | None:
         if self.method.ridge and inference not in _WITH_RIDGE:
             return "the coefficients of the rescaled elastic net are not those of a penalised fit"
+        if not self.method.drops and inference not in _WITHOUT_DROPS:
+            return "without drops the points of least-angle regression are not those of a penalised fit"
         return super().why_not(inference)
 
     def describe(self, point: Points) -> Description:
@@ -112,7 +119,7 @@ class LeastAngleFitter(Fitter):
             description.details.insert(0, f"ridge {self.method.ridge:g}")
         if FRACTION.name in point.facts:
             description.facts["Fraction"] = f"{FRACTION.of(point)[0]:g} of the final L1 norm"
-        return description
+        return description if self.method.drops else description._replace(certificate="equal-angle residual")
 
     def is_unpenalised(self, point: Points) -> bool:
         return not self.method.ridge and super().is_unpenalised(point)
@@ -203,7 +210,7 @@ class LeastAngleFitter(Fitter):
             parallel.checkpoint()
             lambdas, events = np.empty(_KNOTS_AT_ONCE), np.empty(_KNOTS_AT_ONCE, np.int64)
             theta = np.empty((_KNOTS_AT_ONCE, size))
-            count = homotopy.follow(gram, 0.0, thresholds, lam, state, lambdas, events, theta)
+            count = homotopy.follow(gram, 0.0, thresholds, lam, self.method.drops, state, lambdas, events, theta)
             stretches.append((lambdas[:count], events[:count], theta[:count]))
             lam = lambdas[count - 1]
             if lam == 0:
@@ -218,8 +225,14 @@ class LeastAngleFitter(Fitter):
     def lambdas_at(self, fractions: np.ndarray) -> np.ndarray:
         """Where the L1 norm is these fractions of its final value."""
         knots = self._knots
-        norms = np.abs(knots.theta) @ self.objective.penalty.thresholds[knots.coordinates]
-        return np.interp(fractions * norms[-1], np.maximum.accumulate(norms), knots.lambdas)
+        lambdas, theta = knots.lambdas, knots.theta
+        if not self.method.drops:  # the norm also bends where a coefficient changes sign
+            step, column = np.nonzero(theta[:-1] * theta[1:] < 0)
+            share = theta[step, column] / (theta[step, column] - theta[step + 1, column])
+            lambdas = np.union1d(lambdas, lambdas[step] + share * (lambdas[step + 1] - lambdas[step]))[::-1]
+            theta = _interpolated(knots.lambdas, theta, lambdas)
+        norms = np.abs(theta) @ self.objective.penalty.thresholds[knots.coordinates]
+        return np.interp(fractions * norms[-1], np.maximum.accumulate(norms), lambdas)
 
     def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
         """Points between knots, where the path is exactly linear."""
@@ -239,11 +252,22 @@ class LeastAngleFitter(Fitter):
 
     def _certified(self, view: View, lambdas: np.ndarray, theta: np.ndarray) -> Segment:
         loss, gradient = view.evaluate(theta, whole=True)
-        worst = self._penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
+        if self.method.drops:
+            worst = self._penalty.violation_of_sparse(lambdas, view.coordinates, theta, gradient)
+        else:
+            worst = self._angle_violation(lambdas, view.coordinates, theta, gradient)
         if self.method.ridge:
             theta = theta * (1 + self.method.ridge)
             loss, _ = view.evaluate(theta)
         return Segment(lambdas, view.coordinates, theta, loss, worst / self.objective.solver.scales(lambdas))
+
+    def _angle_violation(
+        self, lambdas: np.ndarray, coordinates: np.ndarray, theta: np.ndarray, gradient: np.ndarray
+    ) -> np.ndarray:
+        """The lasso's conditions without their signs: active gradients are at their thresholds, and none is beyond."""
+        gradient[:, coordinates] += self._ridge_weights[coordinates] * theta
+        excess = np.abs(gradient) - np.outer(lambdas, self.objective.penalty.thresholds)
+        return np.maximum(excess.max(axis=1), (-excess[:, coordinates]).max(axis=1, where=theta != 0, initial=0))
 
 
 class _FractionFitter(Fitter):

@@ -50,15 +50,17 @@ class Lars(Model):
 
     With `ridge` above 0 it is Zou and Hastie's elastic net, as R's `elasticnet::enet`: the minimiser of
     half the mean squared error + ridge ‖θ‖²/2 + λ‖θ‖₁, times 1 + ridge.
+    With `drops=False` it is plain least-angle regression: a coefficient may change sign, and no column ever leaves.
     Gaussian only, without bounds, groups or unpenalised columns. See `Model` for the other options.
     """
 
     ridge: float = 0.0
+    drops: bool = True
 
     _path_type = LarsPath
 
     def _method(self, spec: Specification) -> LeastAngle:
-        return LeastAngle(spec, options.number("ridge", self.ridge, 0, np.inf))
+        return LeastAngle(spec, options.number("ridge", self.ridge, 0, np.inf), options.flag("drops", self.drops))
 
     def cv(
         self,

@@ -1,7 +1,7 @@
 """Coefficients and held-out scores along a path."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,14 @@ from shrinkpath.report.canvas import GUIDE, axes, counts_on_top, lambda_axis, li
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 # More curves than this are slow to draw and add only ink.
 MOST_CURVES = 300
 _LABEL_POINTS = 9
+# A legend beside the axes has this many rows at most. One beneath them starts this far down, below the axis's label.
+_LEGEND_ROWS, _BELOW_LABEL_POINTS = 18, 30
+_RULE_STYLES = {"min": "--", "1se": ":"}
 
 
 def coefficient_paths(
@@ -33,6 +37,7 @@ def coefficient_paths(
     leading, others = order[:labels], order[labels:MOST_CURVES]
     if x.name == "lambda":
         lambda_axis(ax, places)
+    _whole_sizes(ax, str(x.name))
     ax.axhline(0, **GUIDE)
     marker = "o" if len(x) == 1 else ""
     colours = [ax.plot(places, curves[:, j], marker=marker, linewidth=1.5)[0].get_color() for j in leading]
@@ -82,19 +87,49 @@ def score_curves(
     marks: Mapping[str, float],
     y_label: str,
 ) -> "Axes":
-    """Each frame has the columns `x`, mean, se and nonzero. Only the winner has error bars."""
+    """Each frame has the columns place, mean, se and nonzero. `x` names the places. Only the winner has error bars."""
     ax = axes(ax)
-    if x == "lambda" and curves[winner][x].min() > 0:
-        lambda_axis(ax, np.concatenate([curve[x] for curve in curves.values()]))
+    if x == "lambda" and curves[winner]["place"].max() > 0:
+        curves = {name: curve[curve["place"] > 0] for name, curve in curves.items()}  # 0 has no place on a log scale
+        lambda_axis(ax, np.concatenate([curve["place"] for curve in curves.values()]))
+    _whole_sizes(ax, x)
+    lines = []
     for name, curve in curves.items():
-        style = {"marker": "o", "markersize": 3} if name == winner or len(curve) < 3 else {}
-        (line,) = ax.plot(curve[x], curve["mean"], linewidth=1.2, label=name or None, **style)  # type: ignore[arg-type]
-        if name == winner and len(curve):
-            bars = {"fmt": "none", "ecolor": line.get_color(), "alpha": 0.35, "elinewidth": 1}
-            ax.errorbar(curve[x], curve["mean"], curve["se"], **bars)  # type: ignore[arg-type]
-            counts_on_top(ax, curve[x].to_numpy(), curve["nonzero"].to_numpy())
-    for (rule, place), dashes in zip(marks.items(), ("--", ":"), strict=True):
-        ax.axvline(place, color="0.2", linewidth=1, linestyle=dashes, label=f"{rule}: {x} = {place:.3g}")
+        places, mean = curve["place"].to_numpy(), curve["mean"].to_numpy()
+        marker = "o" if name == winner or len(curve) < 3 else ""
+        lines += ax.plot(places, mean, linewidth=1.2, marker=marker, markersize=3, label=name)
+        if name == winner:
+            colour = lines[-1].get_color()
+            ax.errorbar(places, mean, curve["se"].to_numpy(), fmt="none", ecolor=colour, alpha=0.35, elinewidth=1)
+            counts_on_top(ax, places, curve["nonzero"].to_numpy())
     ax.set(xlabel=x, ylabel=y_label)
-    ax.legend(fontsize=9, framealpha=0.95, ncols=1 + len(curves) // 8)
+    mark(ax, x, marks, lines if len(lines) > 1 else [])
     return ax
+
+
+def _whole_sizes(ax: "Axes", x: str) -> None:
+    if x == "size":
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def mark(ax: "Axes", x: str, marks: Mapping[str, float], curves: Sequence["Line2D"] = ()) -> None:
+    """Draw a rule's line alike in every plot, and a legend for those and the `curves`, outside the data."""
+    name = x.split()[0] if x.startswith("fraction") else x
+    lines = []
+    for rule, place in marks.items():
+        style = _RULE_STYLES.get(rule, "-")
+        label = f"{rule}: {name} = {place:{'.0f' if x == 'size' else '.3g'}}"
+        if place == 0 and ax.get_xscale() == "log":
+            lines += ax.plot([], [], linestyle="", label=f"{rule}: no penalty, off the scale")
+        else:
+            lines.append(ax.axvline(place, color="0.2", linewidth=1, linestyle=style, label=label))
+    beside: dict[str, Any]
+    if curves:
+        columns = 1 + (len(curves) + len(lines) - 1) // _LEGEND_ROWS
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns}
+    else:  # the axis's label and ticks are a fixed height, whatever the size of the figure
+        from matplotlib.transforms import ScaledTranslation
+
+        below = ax.transAxes + ScaledTranslation(0, -_BELOW_LABEL_POINTS / 72, ax.figure.dpi_scale_trans)
+        beside = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below, "ncols": len(lines)}
+    ax.legend(handles=[*curves, *lines], fontsize=_LABEL_POINTS, frameon=False, **beside)

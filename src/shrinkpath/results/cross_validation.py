@@ -13,14 +13,14 @@ from shrinkpath.data import options
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
 from shrinkpath.errors import DataError
-from shrinkpath.fitting.method import LAMBDA, SIZE
+from shrinkpath.fitting.method import SIZE
 from shrinkpath.fitting.paths import GridRequest
 from shrinkpath.inference.metrics import Metric
 from shrinkpath.report import page, path_plots
 from shrinkpath.report.summary import Summary
 from shrinkpath.resampling.curves import Curve
 from shrinkpath.results.estimate import HeldOut
-from shrinkpath.results.fit import Fit
+from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.path import Path
 from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
@@ -70,6 +70,10 @@ def _table(curve: Curve, rows: slice = slice(None)) -> pd.DataFrame:
     if curve.fitter.axis == SIZE:
         columns = {SIZE.name: columns.pop(SIZE.name), **columns}
     return pd.DataFrame({name: values[rows] for name, values in columns.items()} | curve.setting)
+
+
+def _name(curve: Curve) -> str:
+    return ", ".join(f"{key} = {value:g}" for key, value in curve.setting.items())
 
 
 def _choose(curves: list[Curve], sign: int) -> dict[str, _Cell]:
@@ -138,7 +142,7 @@ class CrossValidation(Immutable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each λ and setting: `lambda`, `mean`, `se`, `nonzero`, and whatever else was tuned."""
+        """A row for each point and setting: `lambda` or `size`, `mean`, `se`, `nonzero`, and what was tuned."""
         return pd.concat(map(_table, self._curves), ignore_index=True)
 
     def tidy(self) -> pd.DataFrame:
@@ -203,19 +207,31 @@ class CrossValidation(Immutable):
         title = f"Cross-validated {own.title[0].lower()}{own.title[1:]}"
         return replace(own, title=title, tables={**tables, **own.tables})
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the held-out score, a curve for each setting, with both choices marked. Returns the axes."""
-        axis = self._winner.fitter.axis
+    def plot(self, x: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the held-out score, a curve for each setting, with both choices marked. Returns the axes.
 
-        def name(curve: Curve) -> str:
-            return ", ".join(f"{key} {value:g}" for key, value in curve.setting.items())
-
-        frames = {name(curve): _table(curve) for curve in self._curves}
-        if axis == LAMBDA and self._selector.points.lambdas[0] > 0:  # λ = 0 has no place on a log scale
-            frames = {key: frame[frame[axis.name] > 0] for key, frame in frames.items()}
+        `x` is the search's own axis, or as in `Path.plot`: "norm", "fraction" or "deviance" of the fit on all the rows.
+        """
+        frames = {}
+        by_path: dict[int, pd.Series] = {}  # the curves of several γ share a path
+        for curve in self._curves:
+            if id(curve.path) not in by_path:
+                by_path[id(curve.path)] = self._places(curve, x)
+            frames[_name(curve)] = _table(curve).assign(place=by_path[id(curve.path)])
+        places = by_path[id(self._winner.path)]
         label = f"{self.metric} ± one standard error, {self._extent}"
-        marks = self._choices()[axis.name].to_dict()
-        return path_plots.score_curves(ax, frames, name(self._winner), axis.name, marks, label)
+        return path_plots.score_curves(ax, frames, _name(self._winner), str(places.name), self._marks(places), label)
+
+    def _places(self, curve: Curve, x: str | None) -> pd.Series:
+        axis = curve.fitter.axis
+        if x is None or x == axis.name:
+            return pd.Series(axis.of(curve.path.points), name=axis.name)
+        if curve.path is self._winner.path:
+            return self._selector.places(x)
+        return Selector(self._selector.data, curve.fitter.on_own_axis, curve.path, self._selector.request).places(x)
+
+    def _marks(self, places: pd.Series) -> dict[str, float]:
+        return {rule: float(places.iloc[cell.position]) for rule, cell in self._chosen.items()}
 
     @property
     def _extent(self) -> str:
@@ -229,11 +245,14 @@ class CrossValidation(Immutable):
 
         def paths(ax: "Axes") -> None:
             self.path.plot(ax=ax)
-            if fit.lam > 0:
-                ax.axvline(fit.lam, color="0.2", linewidth=1, linestyle="--")
+            places = self._selector.places(None)
+            marks = self._marks(places)
+            if not (isinstance(at, str) and at in marks):
+                marks["this fit"] = estimate_of(fit).position
+            path_plots.mark(ax, str(places.name), marks)
 
         if self._selector.axis.max() > 0:
-            plots["Coefficient paths, with this fit dashed"] = paths
+            plots["Coefficient paths"] = paths
         plots["Coefficients"] = lambda ax: fit.plot(ax=ax)
         if data.sample.in_memory is not None:
             kind = data.schema.family.diagnostic_plot

@@ -60,7 +60,7 @@ class Path(Immutable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each point: `lambda`, `nonzero`, `df`, `deviance_explained`, `kkt`, and what the method adds."""
+        """By point: `lambda` or `size`, `nonzero`, `df`, `deviance_explained`, `kkt`, and the method's own."""
         points = self._points
         return self._by_point(
             nonzero=points.nonzero,
@@ -104,8 +104,9 @@ class Path(Immutable):
         A criterion, and `mfdr`, search past the end of a default path for as long as a better point may lie there.
 
         Args:
-            lam: a λ, or the criterion to minimise: "aic", "aicc", "bic", "ebic", "cp" or "gcv".
-            size: the number of terms, on a path that is indexed by size.
+            lam: a λ (on a path that is indexed by size, a size), or the criterion to minimise: "aic", "aicc", "bic",
+                "ebic", "cp" or "gcv".
+            size: the number of columns, on a path that is indexed by size. If no model has it, the next smaller.
             norm: the constraint Σ f_j |θ_j| ≤ norm on the penalised scale; for ridge Σ f_j θ_j² ≤ norm.
             fraction: that norm as a share of the unpenalised fit's.
             df: the last fit before the effective degrees of freedom first exceed this.
@@ -146,6 +147,7 @@ class Path(Immutable):
     def __repr__(self) -> str:
         points, axis = self._points, self._selector.axis
         columns = {"nonzero": points.nonzero, "%dev": 100 * self._fitter.explained(points), axis.name: axis.to_numpy()}
+        columns |= {name: values for name, values in points.facts.items() if values.dtype == bool}
         formats = {"%dev": lambda share: f"{abs(share):.2f}", "lambda": "{:.4g}".format}
         table = pd.DataFrame(columns).to_string(formatters=formats, max_rows=120)
         certificate = self._fitter.describe(points.last).certificate

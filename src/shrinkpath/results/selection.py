@@ -9,7 +9,7 @@ import pandas as pd
 from shrinkpath.data import options
 from shrinkpath.data.dataset import Dataset
 from shrinkpath.data.points import Points
-from shrinkpath.errors import DataError
+from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.fitting.method import LAMBDA, SIZE, Fitter
 from shrinkpath.fitting.paths import GridRequest, next_stretch, searched, solve_path
 from shrinkpath.fitting.stopping import Solution
@@ -55,7 +55,7 @@ class Selector:
     @lazy
     def criteria(self) -> Criteria:
         self.fitter.require(Inference.CRITERIA)
-        return Criteria(self.fitter.objective, self._pilot)
+        return Criteria(self.fitter.objective, self._pilot, unshrunken=self.fitter.axis == SIZE)
 
     def criterion(self, name: str) -> np.ndarray:
         """At the path's own points."""
@@ -104,7 +104,8 @@ class Selector:
         axis = self.fitter.axis
         given = [(name, value) for name, value in [(axis.name, at), *constraints.items()] if value is not None]
         if len(given) != 1:
-            raise DataError(f"Give exactly one of a {axis.name} or a rule, norm, fraction, df and mfdr.")
+            others = "such as size=6" if axis == SIZE else "norm, fraction, df and mfdr"
+            raise DataError(f"Give exactly one of a {axis.name} or a rule, {others}.")
         if isinstance(at, str):
             return self._by_rule(at)
         ((name, value),) = given
@@ -189,8 +190,13 @@ class Selector:
             return pd.Series(axis)
         if x == "deviance":
             return pd.Series(self.fitter.explained(self.points), name="share of deviance explained")
+        if self.fitter.axis == SIZE:
+            raise DataError(f'x must be "size" or "deviance", not {x!r}.')
         if x == "norm":
             return pd.Series(self.norms, name=norm)
         if x == "fraction":
-            return pd.Series(self.norms / (self.full_norm or 1), name=f"fraction of the final {norm}")
+            try:
+                return pd.Series(self.norms / (self.full_norm or 1), name=f"fraction of the final {norm}")
+            except (DataError, ConvergenceError):  # wide or separated data have no unpenalised fit
+                return pd.Series(self.norms / (self.norms.max() or 1), name=f"fraction of the path's largest {norm}")
         raise DataError(f'x must be "{axis.name}", "norm", "fraction" or "deviance", not {x!r}.')

@@ -34,7 +34,7 @@ class Gram:
         self.floors = DEPENDENT * np.maximum(self.squares, scale)
         self.blocks = self.squares[terms.starts[:-1]].repeat(terms.widths**2)  # each term's own products
         ends = np.cumsum(terms.widths**2)
-        for term in np.flatnonzero(terms.widths > 1):
+        for term in np.flatnonzero(terms.widths > 1).tolist():
             self.blocks[ends[term] - terms.widths[term] ** 2 : ends[term]] = self.among(terms.columns(term)).ravel()
 
     @staticmethod
@@ -86,7 +86,7 @@ class Basis:
         self._loadings = np.empty((capacity, gram.count))
         self._effects = np.empty((capacity, len(products)))
         self._recipes = np.zeros((capacity, capacity))
-        for term in np.flatnonzero(terms.forced):
+        for term in np.flatnonzero(terms.forced).tolist():
             self.add(term)
 
     def copy(self) -> "Basis":
@@ -122,9 +122,9 @@ class Basis:
             self._activate(column)
 
     def move_to(self, chosen: np.ndarray) -> None:
-        for term in np.flatnonzero(self.chosen & ~chosen):
+        for term in np.flatnonzero(self.chosen & ~chosen).tolist():
             self.remove(term)
-        for term in np.flatnonzero(chosen & ~self.chosen):
+        for term in np.flatnonzero(chosen & ~self.chosen).tolist():
             self.add(term)
 
     def _aliased(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 import time
 
 import numpy as np
+import scipy.linalg
 
 from shrinkpath import parallel
 from shrinkpath.kernels import branching
@@ -133,35 +134,37 @@ class SubsetSearch:
         return np.where(allowed, additions.squares, -np.inf)
 
     def _branch_and_bound(self, count: int) -> None:
-        """Search all sizes at once. If that is slow, also work inwards from both ends, so that some sizes get proved."""
+        """Search all sizes at once. If that is slow, also work inwards from both ends, to prove some of them."""
         if self._walk.objective.is_wide:
             beyond = (size for size in range(2, self._most + 1) if math.comb(count, size) > MOST_ENUMERATED)
             self._unsearched = next(beyond, self._most + 1)
             self._high = self._unsearched - 1
         root = _Root(self._walk, self._start, self._best.members, self._unit)
         everything = root.tree()
-        is_done = self._advance(everything, self._low, self._high)
-        if not is_done or self._unsearched <= self._most:
-            self._climb(exchanging=True)
-        if not is_done:
-            is_done = self._in_turns(root, everything)
-        if is_done:
-            self._low = self._high + 1
-
-    def _in_turns(self, root: "_Root", everything: Tree) -> bool:
-        """Whether the search of all sizes ended in time."""
         smallest, largest = root.tree(), root.tree()
-        while self._low <= self._high and self._has_time():
+        has_exchanged = False
+        while self._low <= self._high:
             for _ in range(_SLICES_FOR_ALL):
-                if self._has_time() and self._advance(everything, self._low, self._high):
-                    return True
-            while self._low <= self._high and self._has_time() and self._advance(smallest, self._low, self._low):
+                if self._advance(everything, self._low, self._high):
+                    self._low = self._high + 1
+                if self._low > self._high or not self._has_time():
+                    break
+            while self._is_open() and self._advance(smallest, self._low, self._low):
                 self._low += 1
                 smallest = root.tree()
-            while self._low <= self._high and self._has_time() and self._advance(largest, self._high, self._high):
+            while self._is_open() and self._advance(largest, self._high, self._high):
                 self._high -= 1
                 largest = root.tree()
-        return False
+            if not self._is_open():
+                break
+            if not has_exchanged:  # worth its cost only in a long search
+                self._climb(exchanging=True)
+                has_exchanged = True
+        if not has_exchanged and self._unsearched <= self._most:
+            self._climb(exchanging=True)
+
+    def _is_open(self) -> bool:
+        return self._low <= self._high and self._has_time()
 
     def _advance(self, tree: Tree, low: int, high: int) -> bool:
         """Search for one slice, and say whether the tree is exhausted."""
@@ -189,7 +192,7 @@ class _Root:
         sums = np.block([[start.gram.among(columns) - loadings.T @ loadings, scores.T], [scores, start.rss]])
         lengths = np.sqrt(np.append(start.gram.squares[columns], unit))
         values, vectors = np.linalg.eigh(sums / np.outer(lengths, lengths))  # Cholesky's method needs full rank
-        self._factor = np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T, mode="r")
+        self._factor = scipy.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T, mode="r")[0]
 
     def tree(self) -> Tree:
         count, side = len(self._order), len(self._factor)

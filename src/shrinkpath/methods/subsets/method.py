@@ -119,7 +119,7 @@ class BestSubsets(Selection):
 class SelectionFitter(Fitter):
     """A size that no model has stands for the largest model below it.
 
-    A path lists each model once. A training set answers every size of the grid, so that the folds line up.
+    A path lists each model once. A fold answers every size of the grid, so that the folds line up.
     """
 
     axis = SIZE
@@ -134,10 +134,16 @@ class SelectionFitter(Fitter):
         self._largest = max(min(self._columns, self.sample.statistics.n - objective.scaling.intercept - 1), 0)
         if method.max_size is not None:
             self._largest = min(self._largest, method.max_size)
-        self._is_training_set = objective.spec.allow_separation
+        self._is_fold = False
         self._searched_to = -1
         self._path: Solution | None = None
         self._proved: np.ndarray | None = None
+
+    def on(self, sample: Sample) -> Fitter:
+        fitter = super().on(sample)
+        assert isinstance(fitter, SelectionFitter)
+        fitter._is_fold = True
+        return fitter
 
     def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
         return np.arange(max(self._largest, self._forced if self.method.max_size is None else 0) + 1)
@@ -152,16 +158,16 @@ class SelectionFitter(Fitter):
         sizes = SIZE.of(path.points)
         if not len(sizes):
             return path
-        if largest < sizes[0] and not self._is_training_set:
+        if largest < sizes[0] and not self._is_fold:
             raise DataError(
                 f"The smallest model has size {sizes[0]}, since columns with penalty_factor 0 are always in."
             )
         wanted = grid[grid <= largest]
-        if not self._is_training_set:
+        if not self._is_fold:
             wanted = wanted[wanted >= sizes[0]] if len(grid) > 1 else grid
         positions = (np.searchsorted(sizes, wanted, side="right") - 1).clip(0)
         # Where several sizes share a model, the first of them speaks for it.
-        kept = slice(None) if self._is_training_set else np.unique(positions, return_index=True)[1]
+        kept = slice(None) if self._is_fold else np.unique(positions, return_index=True)[1]
         points = path.points.take(positions[kept])
         if self._proved is not None:
             proved = self._proved[wanted[kept].astype(np.int64).clip(max=len(self._proved) - 1)]
@@ -173,7 +179,7 @@ class SelectionFitter(Fitter):
         return Solution(points, path.ending if largest > sizes[-1] else Ending.COMPLETE)
 
     def _check(self, grid: np.ndarray) -> None:
-        if self._is_training_set:
+        if self._is_fold:
             return
         if (grid % 1).any():
             raise DataError(f"size must be a whole number, not {grid[grid % 1 > 0][0]:g}.")
@@ -230,7 +236,7 @@ class SelectionFitter(Fitter):
         if any(refit.runaways for refit in refits):
             facts["finite"] = np.array([not refit.runaways for refit in refits])
         points = replace(points, facts=facts)
-        if not self._is_training_set:
+        if not objective.spec.allow_separation:
             self._warn_of_separation(refits, separated)
         count = leading(kkt <= objective.spec.tol)
         if count == len(refits):

@@ -91,7 +91,7 @@ def _pays(walk: Walk, removal: _Move, addition: _Move | None, rival: Refit | Non
     others = (
         [(walk.loss, walk.basis.size)] if rival is None else [(walk.loss, walk.basis.size), (rival.loss, rival.size)]
     )
-    bar = min(walk.aic(np.array(loss), np.array(size)) for loss, size in others)
+    bar = min(float(walk.aic(np.array(loss), np.array(size))) for loss, size in others)
     return bool(removal.aic < min(bar, np.inf if addition is None else addition.aic) - 100 * _TIED)
 
 
