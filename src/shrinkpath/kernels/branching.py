@@ -24,8 +24,6 @@ DEPENDENT = 1e-11
 RESOLUTION = 1e-14
 # The `depth` of a tree that has not been entered, and of one that has been searched to its end.
 UNOPENED, EXHAUSTED = -2, -1
-# Sorting a node's terms by strength costs as much as all its children. It pays where at least this many are free.
-_SORTED_FROM = 20
 # A square this small is taken for zero even where no rank is being decided.
 _UNDERFLOW = 1e-200
 
@@ -54,8 +52,11 @@ class Incumbents(NamedTuple):
 
 
 @kernel
-def search(tree: Tree, best: Incumbents, low: int, high: int, budget: int) -> None:
-    """Go on with the search for the sizes from `low` to `high`, for about `budget` multiplications."""
+def search(tree: Tree, best: Incumbents, low: int, high: int, sorted_from: int, budget: int) -> None:
+    """Go on with the search for the sizes from `low` to `high`, for about `budget` multiplications.
+
+    A node with at least `sorted_from` free terms has them sorted by strength.
+    """
     carry = np.empty(tree.factor.shape[2])
     sums = np.empty((2, carry.size))
     count = tree.terms.shape[1]
@@ -91,7 +92,7 @@ def search(tree: Tree, best: Incumbents, low: int, high: int, budget: int) -> No
         level += 1
         _inherit(tree, level, position + 1, bound)
         free = count - position - 1
-        if tree.is_margin[dropped] or (free >= _SORTED_FROM and smallest + 1 < high):
+        if tree.is_margin[dropped] or (free >= sorted_from and smallest + 1 < high):
             _sort(tree, level, dropped, carry)
             budget -= area * free // 2
         _enter(tree, level, best, high)

@@ -86,6 +86,7 @@ class Basis:
         self._loadings = np.empty((capacity, gram.count))
         self._effects = np.empty((capacity, len(products)))
         self._recipes = np.zeros((capacity, capacity))
+        self._coefficients = np.zeros((capacity, len(products)))
         for term in np.flatnonzero(terms.forced).tolist():
             self.add(term)
 
@@ -107,7 +108,7 @@ class Basis:
 
     def coefficients(self) -> np.ndarray:
         """By active column and response."""
-        return self.recipes.T @ self._effects[: self.size]
+        return self._coefficients[: self.size].copy()
 
     def add(self, term: int) -> None:
         self.chosen[term] = True
@@ -143,8 +144,8 @@ class Basis:
         self._loadings[size] = (self.gram.row(column) - known @ self.loadings) * scale
         self._effects[size] = self.scores[:, column] * scale
         self._recipes[size, :size] = known @ self.recipes * -scale
-        self._recipes[:size, size] = 0
         self._recipes[size, size] = scale
+        self._coefficients[: size + 1] += self._recipes[size, : size + 1, None] * self._effects[size]
         self._active[size] = column
         self._update_residuals(-1.0, size)
         self.size += 1
@@ -160,7 +161,10 @@ class Basis:
         self._update_residuals(1.0, last)
         self.recipes[:, slot] = self.recipes[:, last]
         self._active[slot] = self._active[last]
+        self.recipes[:, last] = 0
         self.size = last
+        self._coefficients[:last] = self.recipes.T @ self._effects[:last]
+        self._coefficients[last] = 0
 
     def _update_residuals(self, sign: float, vector: int) -> None:
         effect = self._effects[vector]

@@ -18,7 +18,10 @@ MOST_BRANCHED = 250
 # With more columns than rows there is no bound, and a size is searched only if it has at most this many subsets.
 MOST_ENUMERATED = 10**7
 # The kernel returns after this many multiplications, so that the clock is read and Ctrl-C is heard.
-_SLICE = 50_000_000
+_SLICE = 20_000_000
+# Sorting a node's terms costs as much as all its children, and pays only among correlated columns. So at first it is
+# for nodes within this many terms of the root. Each slice lowers the number of free terms needed by one, down to this.
+_SORTED_NEAR_ROOT, _FEWEST_SORTED = 10, 24
 # Of the slices, the search of all sizes at once gets this many for each one of the smallest and the largest open size.
 _SLICES_FOR_ALL = 6
 
@@ -37,6 +40,7 @@ class SubsetSearch:
         self._best = Incumbents(np.full(self._most + 1, np.inf), np.zeros((self._most + 1, self._terms.count), bool))
         # The sizes from `low` to `high` are open. Trying each single term settles size 1.
         self._low, self._high = 2, self._most
+        self._sorted_from = self._terms.count - _SORTED_NEAR_ROOT
         self._unsearched = self._most + 1  # the sizes from here on are never proved
 
     def run(self) -> Found:
@@ -168,7 +172,8 @@ class SubsetSearch:
 
     def _advance(self, tree: Tree, low: int, high: int) -> bool:
         """Search for one slice, and say whether the tree is exhausted."""
-        branching.search(tree, self._best, low, high, _SLICE)
+        branching.search(tree, self._best, low, high, max(self._sorted_from, _FEWEST_SORTED), _SLICE)
+        self._sorted_from -= 1
         return bool(tree.depth[0] == EXHAUSTED)
 
 
