@@ -14,7 +14,7 @@ from reference import stored
 from scipy import optimize, sparse
 from simulate import FAMILIES, dataset, response
 
-from shrinkpath import BestSubset, ConvergenceError, ConvergenceWarning, DataError, Ridge, Stepwise, compare
+from shrinkpath import BestSubset, ConvergenceError, ConvergenceWarning, DataError, Ridge, Stepwise, compare, load
 from shrinkpath.methods.subsets import best
 
 DIRECTIONS = ["forward", "backward", "both"]
@@ -400,3 +400,12 @@ def test_results_speak_of_size_and_show_no_tests(hitters, tmp_path):
 def test_refusals_give_the_reason(ask, reason):
     with pytest.raises(DataError, match=reason):
         ask(*dataset("poisson"))
+
+
+@pytest.mark.parametrize(("kind", "family"), [(BestSubset, "gaussian"), (Stepwise, "cox"), (Stepwise, "multinomial")])
+def test_a_saved_fit_predicts_to_the_last_bit(kind, family, tmp_path):
+    X, y = dataset(family, p=5)
+    fit = kind.from_arrays(X, y, family=family, groups=[0, 0, 1, 2, 3]).cv(3).at("min")
+    fit.save(tmp_path / "fit.json")
+    loaded = load(tmp_path / "fit.json")
+    assert np.array_equal(loaded.predict(X), fit.predict(X)) and repr(loaded.summary()) == repr(fit.summary())

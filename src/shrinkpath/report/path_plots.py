@@ -1,5 +1,6 @@
 """Coefficients and held-out scores along a path."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 # More curves than this are slow to draw and add only ink.
 MOST_CURVES = 300
 _LABEL_POINTS = 9
-# A legend beside the axes has this many rows at most. One beneath them starts this far down, below the axis's label.
-_LEGEND_ROWS, _BELOW_LABEL_POINTS = 18, 30
+# A legend gets room above the data, this much a row, unless it would take more than this share of the axes.
+_LEGEND_ROW_POINTS, _MOST_HEADROOM = 15, 0.33
+# It then stands beside them, in columns of this many rows.
+_ROWS_BESIDE = 18
 _RULE_STYLES = {"min": "--", "1se": ":"}
 
 
@@ -61,7 +64,7 @@ def _label_ends(ax: "Axes", x: float, ends: np.ndarray, names: list[str], colour
     if not names:
         return
     (low, high), order = ax.get_ylim(), np.argsort(ends)
-    height = ax.bbox.height * 72 / ax.figure.dpi
+    height = _height_in_points(ax)
     gap = min(1.5 * _LABEL_POINTS / height, 1 / len(names))
     steps = gap * np.arange(len(names))
     # Keeping neighbours a gap apart, in least squares, is isotonic regression on the heights less the gaps.
@@ -113,23 +116,28 @@ def _whole_sizes(ax: "Axes", x: str) -> None:
 
 
 def mark(ax: "Axes", x: str, marks: Mapping[str, float], curves: Sequence["Line2D"] = ()) -> None:
-    """Draw a rule's line alike in every plot, and a legend for those and the `curves`, outside the data."""
-    name = x.split()[0] if x.startswith("fraction") else x
+    """Draw a rule's line alike in every plot, and a legend for those and the `curves`, clear of the data."""
+    name = "fraction" if x.startswith("fraction") else x
+    count = len(curves) + len(marks)
+    columns = 2 if curves else count
+    rows = math.ceil(count / columns)
+    headroom = (rows + 1) * _LEGEND_ROW_POINTS / _height_in_points(ax)
+    placing: dict[str, Any] = {"loc": "upper center", "ncols": columns}
+    if headroom > _MOST_HEADROOM:
+        headroom = 0
+        placing = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": math.ceil(count / _ROWS_BESIDE)}
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / (1 - headroom))
     lines = []
     for rule, place in marks.items():
-        style = _RULE_STYLES.get(rule, "-")
-        label = f"{rule}: {name} = {place:{'.0f' if x == 'size' else '.3g'}}"
         if place == 0 and ax.get_xscale() == "log":
             lines += ax.plot([], [], linestyle="", label=f"{rule}: no penalty, off the scale")
-        else:
-            lines.append(ax.axvline(place, color="0.2", linewidth=1, linestyle=style, label=label))
-    beside: dict[str, Any]
-    if curves:
-        columns = 1 + (len(curves) + len(lines) - 1) // _LEGEND_ROWS
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": columns}
-    else:  # the axis's label and ticks are a fixed height, whatever the size of the figure
-        from matplotlib.transforms import ScaledTranslation
+            continue
+        label = f"{rule}: {name} = {place:{'.0f' if x == 'size' else '.3g'}}"
+        style = _RULE_STYLES.get(rule, "-")
+        lines.append(ax.axvline(place, ymax=1 - headroom, color="0.2", linewidth=1, linestyle=style, label=label))
+    ax.legend(handles=[*curves, *lines], fontsize=_LABEL_POINTS, frameon=False, **placing)
 
-        below = ax.transAxes + ScaledTranslation(0, -_BELOW_LABEL_POINTS / 72, ax.figure.dpi_scale_trans)
-        beside = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below, "ncols": len(lines)}
-    ax.legend(handles=[*curves, *lines], fontsize=_LABEL_POINTS, frameon=False, **beside)
+
+def _height_in_points(ax: "Axes") -> float:
+    return ax.bbox.height * 72 / ax.figure.dpi
