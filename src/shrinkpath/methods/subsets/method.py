@@ -85,9 +85,6 @@ class Steps(Selection):
     def starts_full(self) -> bool:
         return self.direction == "backward"
 
-    def check(self, family: Family) -> None:
-        pass
-
     def search(self, walk: Walk, limit: int, progress: Progress) -> Found:
         if self.starts_full:
             return steps.backward(walk, progress)
