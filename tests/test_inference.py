@@ -149,6 +149,24 @@ def test_classes_and_counts_with_unequal_weights_have_robust_errors(family):
     assert_allclose(table["std_error"], R["sampled"][family], rtol=1e-6)
 
 
+@pytest.mark.parametrize("size", [np.full(len(DATA), 7), 1 + DATA.index.to_numpy() % 9])
+def test_trials_exposures_and_whole_weights_count_at_face_value(size):
+    def errors(formula, family, **options):
+        data = DATA.assign(size=size, hits=np.minimum(DATA["poisson"], size))
+        return Lasso(formula, data, family=family, tol=1e-9, **options).fit(0).tidy()["std_error"]
+
+    assert_allclose(
+        errors("I(hits / size) ~ x1", "binomial", weights=size), errors("cbind(hits, size - hits) ~ x1", "binomial")
+    )
+    assert_allclose(
+        errors("I(hits / size * 3) ~ x1", "poisson", weights=size / 3),
+        errors("hits ~ x1 + offset(log(size))", "poisson"),
+    )
+    assert_allclose(
+        errors("binomial ~ x1", "binomial", weights=size), errors("binomial ~ x1", "binomial", frequency=size)
+    )
+
+
 def figures(model):
     fit = model.fit(0.03)
     found = [model.fit(0).tidy()[["std_error", "p_value"]], fit.tidy()["local_fdr"]]

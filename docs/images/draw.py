@@ -1,4 +1,4 @@
-"""Redraw the pictures in this folder by running the tutorial's code."""
+"""Redraw the pictures in this folder by running the code of the pages that save one."""
 
 import contextlib
 import re
@@ -11,8 +11,10 @@ import matplotlib
 HERE = Path(__file__).resolve().parent
 
 matplotlib.use("agg")
-blocks = re.findall(r"```python\n(.*?)```", (HERE.parent / "tutorial.md").read_text("utf-8"), re.DOTALL)
-with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    exec("\n".join(blocks), {})
-    for picture in Path(folder).glob("*.png"):
-        shutil.copy(picture, HERE)
+for page in HERE.parent.glob("*.md"):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    if "savefig" in code:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            exec(code, {})
+            for picture in Path(folder).glob("*.png"):
+                shutil.copy(picture, HERE)

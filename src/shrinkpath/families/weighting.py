@@ -19,6 +19,7 @@ class Weighting(NamedTuple):
     lowest: float
     highest: float
     counted: bool  # every response is a count, or a share of a known number of trials
+    whole: bool  # every weight is a whole number
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Weighting":
@@ -26,12 +27,13 @@ class Weighting(NamedTuple):
         observations = used.copies if used.trials is None else used.copies * used.trials
         given = used.weights / observations
         counted = used.trials is not None or bool((used.y == np.floor(used.y)).all())
-        return cls(used.weights.sum(), used.weights @ given, given.min(), given.max(), counted)
+        whole = np.allclose(given, given.round(), rtol=_EQUAL, atol=0)
+        return cls(used.weights.sum(), used.weights @ given, given.min(), given.max(), counted, whole)
 
     @classmethod
     def union(cls, parts: Sequence["Weighting"]) -> "Weighting":
-        total, squares, lowest, highest, counted = zip(*parts, strict=True)
-        return cls(sum(total), sum(squares), min(lowest), max(highest), all(counted))
+        total, squares, lowest, highest, counted, whole = zip(*parts, strict=True)
+        return cls(sum(total), sum(squares), min(lowest), max(highest), all(counted), all(whole))
 
     @property
     def equal(self) -> bool:

@@ -12,7 +12,7 @@ from shrinkpath.families.partial_likelihood import PartialLikelihood
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.traces import spectrum
-from shrinkpath.inference.dispersion import dispersion, known_dispersion
+from shrinkpath.inference.dispersion import estimated_dispersion, known_dispersion
 from shrinkpath.inferences import Inference
 
 
@@ -31,15 +31,25 @@ def why_not(fitter: Fitter) -> str | None:
     return fitter.why_not(Inference.STANDARD_ERRORS) or next(filter(reasons.get, reasons), None)
 
 
+def _weights_are_information(objective: Objective) -> bool:
+    """Whether to take the weights at face value, as R does: as trials, exposures or counts of observations."""
+    family = objective.family
+    if not family.fixed_dispersion:
+        return False
+    weighting = cast(LikelihoodSample, objective.sample).weighting
+    if weighting.counted or not family.by_rows:
+        return weighting.whole
+    return not weighting.lowest == weighting.highest == 1  # shares or rates of unknown totals have a dispersion
+
+
 def needs_sandwich(objective: Objective) -> bool:
     """Whether the weights are sampling weights.
 
     The variance of a class, a count or a survival time follows from its mean, so its weight cannot be a precision.
     """
-    if not objective.family.fixed_dispersion:
+    if not objective.family.fixed_dispersion or _weights_are_information(objective):
         return False
-    weighting = cast(LikelihoodSample, objective.sample).weighting
-    return not weighting.equal and (weighting.counted or not objective.family.by_rows)
+    return not cast(LikelihoodSample, objective.sample).weighting.equal
 
 
 def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, float]:
@@ -59,13 +69,15 @@ def standard_errors(objective: Objective, point: Points) -> tuple[np.ndarray, fl
     projected = contrasts @ vectors
     estimable = (projected**2).sum(axis=1) > (1 - 1e-8) * (contrasts**2).sum(axis=1)
     robust = needs_sandwich(objective)
+    known = 1.0 if _weights_are_information(objective) else known_dispersion(objective)
     if robust:
         variances = _sandwich_variances(objective, point, projected / values @ vectors.T * scale)
     else:
-        variances = projected**2 @ (dispersion(objective, point, len(values)) / statistics.weight / values)
+        noise = known or estimated_dispersion(objective, point, len(values))
+        variances = projected**2 @ (noise / statistics.weight / values)
     errors = np.full(intercept + len(statistics.mean), np.nan)
     errors[np.append(columns + intercept, 0)[: len(theta)]] = np.where(estimable, np.sqrt(variances), np.nan)
-    return errors, np.inf if robust or known_dispersion(objective) else statistics.n - len(values)
+    return errors, np.inf if robust or known else statistics.n - len(values)
 
 
 def _sandwich_variances(objective: Objective, point: Points, influence: np.ndarray) -> np.ndarray:

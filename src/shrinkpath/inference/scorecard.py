@@ -123,6 +123,8 @@ class Scorecard:
 
     def calibration(self, labels: list) -> Calibration:
         family, test = self.family, self.test
+        if not family.smooth:
+            raise DataError(f"Calibration compares means, which {family!r} does not predict.")
         if self._has_survival:
             time = np.median(test.y[1, test.y[2] > 0]) if self.times is None else self.times[-1]
             censoring.require_followed(test, np.array([time]))

@@ -22,6 +22,7 @@ from shrinkpath.resampling.curves import Curve
 from shrinkpath.results.estimate import HeldOut
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
+from shrinkpath.results.panels import panels_of
 from shrinkpath.results.path import Path
 from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
 from shrinkpath.results.training import Origin, Training
@@ -253,11 +254,7 @@ class CrossValidation(Immutable):
 
         if self._selector.axis.max() > 0:
             plots["Coefficient paths"] = paths
-        plots["Coefficients"] = lambda ax: fit.plot(ax=ax)
-        if data.sample.in_memory is not None:
-            kind = data.schema.family.diagnostic_plot
-            caption = "ROC curve" if kind == "roc" else kind.capitalize()
-            plots[f"{caption}, on the training rows"] = lambda ax: fit.plot(kind, ax=ax)
+        plots |= panels_of(fit, has_rows=data.sample.in_memory is not None)
         target = pathlib.Path(path)
         target.write_text(page.whole(summary.title, summary.to_html(), plots), encoding="utf-8")
         return target
