@@ -5,9 +5,11 @@ from shrinkpath.families.base import Family
 from shrinkpath.families.binomial import Binomial
 from shrinkpath.families.cox import Cox
 from shrinkpath.families.gaussian import Gaussian, MultiGaussian
+from shrinkpath.families.huber import Huber
 from shrinkpath.families.links import Link
 from shrinkpath.families.multinomial import Multinomial
 from shrinkpath.families.negative_binomial import NegativeBinomial
+from shrinkpath.families.quantile import Quantile
 from shrinkpath.families.tweedie import Gamma, InverseGaussian, Poisson, Tweedie
 
 __all__ = [
@@ -16,12 +18,14 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Huber",
     "InverseGaussian",
     "Link",
     "MultiGaussian",
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
+    "Quantile",
     "Tweedie",
 ]
 
@@ -35,6 +39,8 @@ _NAMED = {
     "multinomial": Multinomial,
     "mgaussian": MultiGaussian,
     "cox": Cox,
+    "median": Quantile,
+    "huber": Huber,
 }
 
 
@@ -47,6 +53,8 @@ def as_family(family: str | Family | type[Family]) -> Family:
     name = str(family).lower().replace(".", "_").replace(" ", "_")
     if name == "tweedie":
         raise DataError("The Tweedie family needs its power. Write family=shrinkpath.families.Tweedie(power=1.5).")
+    if name == "quantile":
+        raise DataError("Say which quantile: family=shrinkpath.families.Quantile(0.9), or family='median'.")
     if name not in _NAMED:
         raise DataError(
             f"Unknown family {family!r}. Use one of {', '.join(_NAMED)}, or an object from shrinkpath.families."

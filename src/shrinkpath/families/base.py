@@ -1,6 +1,6 @@
 """What a family must provide, and the likelihood that it defines on some rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,10 @@ _TRIAL_SHIFTS = np.array([-0.9, -0.3, 0.3, 0.9])
 # Its slope is measured over this share of the distance, and may be off by this share, beside rounding error.
 _FINITE_STEP, _SLOPE_TOLERANCE, _ROUNDING = 1e-3, 1e-3, 1e-13
 FOR_SEVERAL_OUTPUTS = frozenset({Inference.CRITERIA, Inference.STABILITY, Inference.RELAXATION, Inference.CONSTRAINT})
+
+# Takes a family and the standard deviation of one row's gradient. Gives the residuals of a sparse fit, on the scale
+# of the noise.
+Pilot = Callable[["Family", float], np.ndarray]
 
 
 class Residuals(NamedTuple):
@@ -41,6 +45,8 @@ class Family:
     # The shape of the loss, for the solver and for sums over partitions.
     has_intercept = True  # the loss changes when a constant is added to η
     quadratic = False  # the loss is a sum of squares
+    smooth = True  # the loss has a gradient everywhere
+    needs_pilot = False  # the loss has a scale that is yet to be `learnt`
     by_rows = True  # the loss is a sum over rows
     multiple = False  # there is a coefficient vector for each class or response
     grouped = False  # a column enters for all of them at once
@@ -105,6 +111,13 @@ class Family:
         if not self.quadratic or self.multiple:
             raise DataError(f"{subject} does not support {self!r}: only the Gaussian family.")
 
+    def require_smooth(self, subject: str) -> None:
+        if not self.smooth:
+            raise DataError(
+                f"{subject} does not support {self!r}, whose loss has a kink. "
+                "Use Lasso or AdaptiveLasso, or family='huber' for a robust fit with a smooth loss."
+            )
+
     def check_layout(self, survival: bool | None, stratified: bool) -> None:
         """`survival` says whether a formula's response is Surv(); it is None for arrays."""
         if survival:
@@ -151,6 +164,10 @@ class Family:
         """The loss on these rows, with weights divided by `total_weight`."""
         return Likelihood(self, outcome.y, outcome.weights / total_weight)
 
+    def learnt(self, outcome: Outcome, pilot: Pilot) -> "Family":
+        """For a family that `needs_pilot`: the one to fit to these rows, at every λ."""
+        return self
+
     def null_intercept(self, mean: np.ndarray, labels: tuple | None) -> np.ndarray:
         """The intercept that fits the mean response."""
         intercept = self.link.link(mean)
@@ -165,6 +182,10 @@ class Family:
         """The size of one row's gradient, which sets the level of rounding error."""
         slope = self.link.derivative(self.link.link(mean))
         return float(np.abs((np.abs(mean) + deviation) * slope / self.variance(mean)).max())
+
+    def coefficient_unit(self, deviation: np.ndarray) -> float:
+        """Except for least squares: the size of a standardised coefficient, given the response's deviation."""
+        return 1.0
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         """The fitted response. Here and below, η's axes are λ, class or response, and row."""

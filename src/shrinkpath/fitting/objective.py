@@ -13,6 +13,8 @@ from shrinkpath.data.schema import Schema
 from shrinkpath.errors import ConvergenceError
 from shrinkpath.fitting import failures
 from shrinkpath.fitting.identification import Identification
+from shrinkpath.fitting.pilot import with_learnt_family
+from shrinkpath.fitting.remaining_signal import signal_remains
 from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
@@ -52,6 +54,8 @@ class Objective:
 
     def __init__(self, sample: Sample, spec: Specification, lambda_count: int = 100) -> None:
         """`lambda_count` says roughly how many λ will be asked for, which decides what is worth preparing."""
+        if sample.family.needs_pilot:
+            sample = with_learnt_family(sample, spec, Objective)
         self.sample, self.spec, self.family, self.lambda_count = sample, spec, sample.family, lambda_count
         self.scaling = Scaling.of(
             sample.statistics,
@@ -70,8 +74,8 @@ class Objective:
     @lazy
     def coordinates(self) -> Coordinates:
         scaling, family = self.scaling, self.family
-        # glmnet scales a single least-squares response, which weakens the ridge part.
-        scaled = self.spec.scale_response and family.quadratic and not family.multiple
+        # As glmnet does for least squares, a single response is scaled. That frees the ridge part from its units.
+        scaled = self.spec.scale_response and not family.multiple
         return Coordinates(
             scaling.columns,
             scaling.unit,
@@ -84,8 +88,10 @@ class Objective:
 
     @property
     def coefficient_unit(self) -> float:
-        """The size of a large standardised coefficient: that of y for least squares, and otherwise 1."""
-        return (self._response_size or 1.0) if self.family.quadratic else 1.0
+        """The size of a large standardised coefficient: that of y for least squares, and 1 on a link's own scale."""
+        if self.family.quadratic:
+            return self._response_size or 1.0
+        return self.family.coefficient_unit(self.sample.statistics.y_deviation)
 
     @lazy
     def _response_size(self) -> float:
@@ -117,6 +123,7 @@ class Objective:
     @lazy
     def solver(self) -> PathSolver:
         statistics, family, spec = self.sample.statistics, self.family, self.spec
+        family.require_smooth("This method")
         if family.quadratic:
             intercepts = np.zeros(self.outputs)
             gradient_unit = self._response_size
@@ -196,6 +203,10 @@ class Objective:
         if self._identification is not None and self._identification.moves_certificate and len(points):
             points = self.certified(points)
         return stopping.conclude(points, failure)
+
+    def signal_remains(self, point: Points) -> bool:
+        """Whether a smaller λ could still lower the loss significantly."""
+        return signal_remains(self, point)
 
     def _early_stop(self) -> EarlyStop | None:
         start = self.solver.start.loss

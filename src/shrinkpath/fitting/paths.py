@@ -8,7 +8,6 @@ import numpy as np
 from shrinkpath.data.points import Points
 from shrinkpath.errors import ConvergenceWarning, DataError, warn
 from shrinkpath.fitting.method import Fitter
-from shrinkpath.fitting.remaining_signal import signal_remains
 from shrinkpath.fitting.stopping import SATURATED, Ending, Solution, Stopping
 from shrinkpath.solver.points import leading
 
@@ -85,7 +84,7 @@ def next_stretch(fitter: Fitter, points: Points, improving: bool) -> Points | No
     grid, last = fitter.beyond(points), points.last
     if grid is None or _is_separated(fitter, last)[0]:
         return None
-    if not improving and not signal_remains(fitter.objective, last):
+    if not improving and not fitter.objective.signal_remains(last):
         return None
     more = fitter.solve(grid, near=last).points
     more = more.take(slice(leading(~_is_separated(fitter, more)) + 1))

@@ -1,10 +1,14 @@
 """Score tests of whether a fit leaves more in its residuals than noise would."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import linalg
 
 from shrinkpath.data.points import Points
-from shrinkpath.fitting.objective import Objective
+
+if TYPE_CHECKING:
+    from shrinkpath.fitting.objective import Objective
 
 # The joint test factorises the whole Hessian, so it is made for at most this many coefficients.
 _MOST_JOINTLY = 1500
@@ -14,7 +18,7 @@ _JITTER = 1e-12
 _MARGIN = 6.0
 
 
-def signal_remains(objective: Objective, point: Points) -> bool:
+def signal_remains(objective: "Objective", point: Points) -> bool:
     """Whether one coefficient, or all of them together, could still lower the loss significantly."""
     problem, penalty = objective.solver.problem, objective.penalty
     theta = objective.theta(point)[0]
@@ -42,7 +46,7 @@ def signal_remains(objective: Objective, point: Points) -> bool:
     return bool(together > (2 * waiting + _MARGIN) * noise)
 
 
-def _noise(objective: Objective, loss: float, residual_df: int) -> float:
+def _noise(objective: "Objective", loss: float, residual_df: int) -> float:
     """The fall in the mean deviance that a column of pure noise gives on average."""
     if objective.family.fixed_dispersion:
         return 1 / objective.sample.statistics.n

@@ -6,11 +6,13 @@ import numpy as np
 
 from shrinkpath.data.points import Points
 from shrinkpath.data.samples import Sample
+from shrinkpath.families import Family
 from shrinkpath.fitting import grids
 from shrinkpath.fitting.method import Fitter, Method
-from shrinkpath.fitting.objective import Objective
+from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.stopping import Solution, Stopping
 from shrinkpath.inferences import Inference
+from shrinkpath.methods.quantile import QuantileFitter, QuantileObjective, require_lasso
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,20 @@ class Descent(Method):
     def title(self) -> str:
         return self.spec.penalty.title
 
-    def bind(self, sample: Sample, point_count: int) -> "DescentFitter":
-        return DescentFitter(self, Objective(sample, self.spec, point_count))
+    def check(self, family: Family) -> None:
+        if not family.smooth:
+            require_lasso(self.spec, family)
+
+    def bind(self, sample: Sample, point_count: int) -> Fitter:
+        return fitter_for(self, sample, self.spec, point_count)
+
+
+def fitter_for(method: Method, sample: Sample, spec: Specification, point_count: int) -> Fitter:
+    """Descent can stall at a kink, so the check loss goes to the simplex."""
+    if sample.family.smooth:
+        return DescentFitter(method, Objective(sample, spec, point_count))
+    require_lasso(spec, sample.family)
+    return QuantileFitter(method, QuantileObjective(sample, spec, point_count))
 
 
 class DescentFitter(Fitter):
