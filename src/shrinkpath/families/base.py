@@ -46,6 +46,7 @@ class Family:
     has_intercept = True  # the loss changes when a constant is added to η
     quadratic = False  # the loss is a sum of squares
     smooth = True  # the loss has a gradient everywhere
+    largest_slope: float | None = None  # of a loss that is r²/2 until it has this slope, and straight from there
     needs_pilot = False  # the loss has a scale that is yet to be `learnt`
     by_rows = True  # the loss is a sum over rows
     multiple = False  # there is a coefficient vector for each class or response

@@ -20,10 +20,9 @@ _GRADIENT_DEVIATION = 0.63
 _SETTLED, _MOST_PILOTS = 0.1, 30
 # If the pilot fits exactly, δ stops at this share of its value for the response itself.
 _SMALLEST_DELTA = 1e-4
-# Beyond δ the loss has no curvature. Newton steps give those rows this share of the curvature of a quadratic bound.
-_STAND_IN = 0.02
-# A residual is rounded as the response is, so the solver's unit of gradient is at least this share of its mean.
-_ROUNDING_UNIT = 1e-3
+# Beyond δ the loss has no curvature. Newton steps give a row at s times δ the curvature _NEAR / s² + _FAR / s,
+# since a near one may soon come within δ, and the far ones keep the Hessian from being singular.
+_NEAR, _FAR = 0.1, 0.01
 
 
 class Huber(Family):
@@ -39,7 +38,7 @@ class Huber(Family):
     def __init__(self, delta: float | None = None) -> None:
         if delta is not None and not (isinstance(delta, Real) and 0 < delta < np.inf):
             raise DataError(f"delta must be a positive number in the units of the response, or None, not {delta!r}.")
-        self.delta = None if delta is None else float(delta)
+        self.delta = self.largest_slope = None if delta is None else float(delta)
         self.needs_pilot = delta is None
         if self.needs_pilot:  # each fold has its own δ, so their deviances do not compare
             self.metric_names = ("mae", "mse", "rmse", "r2")
@@ -84,7 +83,8 @@ class Huber(Family):
 
     def curvature(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         sizes = np.abs(y - eta) / self._delta
-        return np.where(sizes <= 1, 1, _STAND_IN / np.maximum(sizes, 1))
+        shares = 1 / np.maximum(sizes, 1)
+        return np.where(sizes <= 1, 1, (_NEAR * shares + _FAR) * shares)
 
     def likelihood(self, outcome: Outcome, total_weight: float) -> Likelihood:
         return _HuberLikelihood(self, outcome.y, outcome.weights / total_weight)

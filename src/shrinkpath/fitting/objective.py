@@ -19,6 +19,7 @@ from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
 from shrinkpath.penalties.elastic_net import Coordinates, ElasticNetPenalty
+from shrinkpath.solver import huber
 from shrinkpath.solver.path import PathSolver, Settings
 from shrinkpath.solver.points import NoFiniteFit, Segment, Unsolved
 
@@ -162,7 +163,8 @@ class Objective:
         return other
 
     def __getstate__(self) -> dict:
-        return {name: value for name, value in vars(self).items() if name != "solver"}  # large, and rebuilt on demand
+        large = ("solver", "simplex")  # these are rebuilt on demand
+        return {name: value for name, value in vars(self).items() if name not in large}
 
     @property
     def null_loss(self) -> float:
@@ -196,7 +198,10 @@ class Objective:
         failure = None
         try:
             start = None if near is None else solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
-            solver.solve(lambdas, keep, start)
+            if self.family.largest_slope is None:
+                solver.solve(lambdas, keep, start)
+            else:
+                huber.solve(solver, self.family.largest_slope, lambdas, keep, start)
         except Unsolved as error:
             failure = self.failure(error)
         points = self.points(segments)
