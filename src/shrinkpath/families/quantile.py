@@ -6,6 +6,7 @@ import numpy as np
 
 from shrinkpath.errors import DataError
 from shrinkpath.families.base import Family, Residuals
+from shrinkpath.families.huber import Huber
 from shrinkpath.families.links import Identity
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.inferences import Inference
@@ -53,3 +54,17 @@ class Quantile(Family):
 
     def residuals(self, outcome: Outcome, eta: np.ndarray) -> Residuals:
         return Residuals(outcome.y - eta, "residual", eta, "fitted quantile")
+
+
+class SmoothedQuantile(Huber):
+    """2δ times the check loss averaged over ±δ, for pilot fits that need a gradient. It is Huber's loss, tilted."""
+
+    def __init__(self, tau: float, delta: float) -> None:
+        super().__init__(delta)
+        self.largest_slope = None
+        self._tilt = (2 * tau - 1) * delta
+
+    def loss_and_gradient(self, y: np.ndarray, w: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tilted = self._tilt * ((y - eta)[:, 0] @ w) + self._tilt**2 / 2 * w.sum()
+        loss, gradient = super().loss_and_gradient(y, w, eta)
+        return loss + tilted, gradient - self._tilt * w

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shrinkpath.data.samples import Sample
-from shrinkpath.fitting.method import Method
+from shrinkpath.families import Family
+from shrinkpath.fitting.method import Fitter, Method
 from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.inferences import Inference
-from shrinkpath.methods.descent import DescentFitter
+from shrinkpath.methods.descent import Descent, fitter_for
+from shrinkpath.methods.quantile import ridge_pilot
 from shrinkpath.penalties.elastic_net import ElasticNetPenalty
 
 
@@ -28,7 +30,10 @@ class Adaptive(Method):
     def title(self) -> str:
         return f"adaptive {self.spec.penalty.title}"
 
-    def bind(self, sample: Sample, point_count: int) -> DescentFitter:
+    def check(self, family: Family) -> None:
+        Descent(self.spec).check(family)
+
+    def bind(self, sample: Sample, point_count: int) -> Fitter:
         penalty = self.spec.penalty
         sizes = _pilot_sizes(sample, self.spec, self.pilot)
         given = np.ones(len(sizes)) if penalty.factors is None else penalty.factors
@@ -37,15 +42,14 @@ class Adaptive(Method):
         divisor = self.divisor or (float(finite.mean()) if finite.any() else 1.0)
         spec = replace(self.spec, penalty=replace(penalty, factors=factors / divisor))
         # The mean factor swings with the smallest pilot coefficient. Folds keep this divisor, so that λ compares.
-        return DescentFitter(replace(self, divisor=divisor), Objective(sample, spec, point_count))
+        return fitter_for(replace(self, divisor=divisor), sample, spec, point_count)
 
 
 def _pilot_sizes(sample: Sample, spec: Specification, lam: float | None) -> np.ndarray:
     """Each column's, or its group's, root mean square pilot coefficient, relative to that of all columns."""
     groups = spec.penalty.groups
-    ridge = Objective(
-        sample, replace(spec, penalty=ElasticNetPenalty(0.0, spec.penalty.factors), scale_response=False), 1
-    )
+    ridge_spec = replace(spec, penalty=ElasticNetPenalty(0.0, spec.penalty.factors), scale_response=False)
+    ridge = Objective(sample, ridge_spec, 1) if sample.family.smooth else ridge_pilot(sample, ridge_spec, lam)
     columns, penalty_scale = ridge.scaling.columns, ridge.scaling.penalty_scale
     squares = np.zeros(len(sample.statistics.mean))
     if not len(columns):

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 
 from shrinkpath.data.points import Points
-from shrinkpath.data.samples import require_rows
+from shrinkpath.data.samples import Sample, require_rows
 from shrinkpath.errors import ConvergenceError, DataError
-from shrinkpath.families import Family, Quantile
+from shrinkpath.families import Family, Huber, Quantile
+from shrinkpath.families.quantile import SmoothedQuantile
 from shrinkpath.fitting import grids
 from shrinkpath.fitting.method import Description, Fitter
 from shrinkpath.fitting.objective import Objective, Specification
+from shrinkpath.fitting.pilot import with_family
 from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
 from shrinkpath.lazy import lazy
 from shrinkpath.solver.points import Segment, Unsolved
@@ -34,6 +36,16 @@ def require_lasso(spec: Specification, family: Family) -> None:
         )
 
 
+def ridge_pilot(sample: Sample, spec: Specification, lam: float | None) -> Objective:
+    """For a ridge `spec` at this λ. Ridge is no linear programme, so unless λ is 0 the loss is smoothed."""
+    rows = require_rows(sample, "A quantile fit")
+    if lam == 0:
+        return QuantileObjective(rows, spec, 1)
+    delta = Objective(with_family(rows, Huber()), spec, 1).family.largest_slope
+    assert isinstance(rows.family, Quantile) and delta is not None
+    return Objective(with_family(rows, SmoothedQuantile(rows.family.tau, delta)), spec, 1)
+
+
 class QuantileObjective(Objective):
     """The mean check loss + λ × the lasso penalty, which the simplex solves in place of descent."""
 
@@ -49,6 +61,9 @@ class QuantileObjective(Objective):
     @property
     def null_loss(self) -> float:
         return self.simplex.null_loss
+
+    def with_tolerance(self, tol: float) -> Objective:
+        return self  # a vertex is as exact as it can be
 
     def explained(self, loss: np.ndarray) -> np.ndarray:
         return 1 - loss / self.null_loss if self.null_loss > 0 else np.zeros(len(loss))

@@ -46,6 +46,11 @@ class Basis:
         return self.working[self._vertex.active[: self.size]]
 
     @property
+    def columns(self) -> np.ndarray:
+        """The working columns' values, one column a row."""
+        return self._programme.columns
+
+    @property
     def pivots(self) -> int:
         """Those spent on a λ that is not yet solved."""
         return int(self._walk.pivots[0])

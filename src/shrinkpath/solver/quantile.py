@@ -59,11 +59,12 @@ class QuantileSolver:
         centred = np.where(weights > 0, y - self.level, 0)
         self.unit = typical_size(centred, weights) or 1.0
         self.y = centred / self.unit
+        self._lowest_duals, self._highest_duals = (tau - 1) * weights, tau * weights
         self._null_loss = float(self._loss(self.y))
         self.null_loss = self._null_loss * self.unit
 
     def _loss(self, residuals: np.ndarray) -> np.ndarray:
-        return np.maximum(self.tau * residuals, (self.tau - 1) * residuals) @ self.weights
+        return np.maximum(residuals, 0) @ self._highest_duals + np.minimum(residuals, 0) @ self._lowest_duals
 
     def path(self, lambdas: np.ndarray, tol: float) -> Iterator[Segment]:
         """Certified points in the order of `lambdas`. Raises Unsolved at the first that fails."""
@@ -80,18 +81,21 @@ class QuantileSolver:
         if min(unpenalised, np.count_nonzero(self.weights)) > MOST_ACTIVE:
             raise too_many_coefficients()
 
-    def certified(self, lambdas: np.ndarray, columns: np.ndarray, theta: np.ndarray, duals: np.ndarray) -> _Solved:
-        """The certificate is the relative duality gap, or the dual's relative infeasibility if that is larger."""
-        tau, weights = self.tau, self.weights
+    def certified(self, lambdas: np.ndarray, basis: Basis, theta: np.ndarray, duals: np.ndarray) -> _Solved:
+        """The certificate is the relative duality gap, or the dual's relative infeasibility if that is larger.
+
+        θ is on the basis's working columns, of which nothing else is used. `duals` is overwritten.
+        """
+        tau, columns = self.tau, basis.working
         theta = np.where(np.abs(theta) < _ZERO, 0, theta)
-        coefs = np.zeros((len(theta), self.design.p))
-        coefs[:, columns] = theta
-        residuals = self.y - self.design.dot(coefs)
-        duals = np.minimum(np.maximum(duals, (tau - 1) * weights), tau * weights)
+        residuals = theta @ basis.columns
+        np.subtract(self.y, residuals, out=residuals)
+        np.maximum(duals, self._lowest_duals, out=duals)
+        np.minimum(duals, self._highest_duals, out=duals)
         scores = self.design.tdot(duals)
         loss = self._loss(residuals)
         bounds = lambdas[:, None] * self.factors
-        objective = loss + np.vecdot(bounds, np.abs(coefs))
+        objective = loss + lambdas * (np.abs(theta) @ self.factors[columns])
         gap = np.abs(objective - duals @ self.y) / np.maximum(objective, _SMALLEST_SCALE * self._null_loss or 1.0)
         excess = (np.abs(scores) - bounds) / np.maximum(bounds, _SMALLEST_SCALE * np.sqrt(tau * (1 - tau)))
         kkt = np.maximum(gap, excess.max(axis=1, initial=0))
@@ -103,7 +107,7 @@ class QuantileSolver:
         basis = Basis(self.design, self.y, self.weights, self.factors, self.tau)
         basis.hold(self.factors == 0)
         theta, duals = _pivot(basis, np.zeros(1))
-        return basis, self.certified(np.zeros(1), basis.working, theta, duals)
+        return basis, self.certified(np.zeros(1), basis, theta, duals)
 
     @lazy
     def largest_lambda(self) -> float:
@@ -158,7 +162,7 @@ class _Walk:
         repairs = 0
         while len(lambdas):
             theta, duals = _pivot(basis, lambdas[: 1 if repairs else batch])
-            solved = solver.certified(lambdas[: len(theta)], basis.working, theta, duals)
+            solved = solver.certified(lambdas[: len(theta)], basis, theta, duals)
             if not self.whole and self._has_missed(lambdas[0], solved.scores[0]):
                 self._screen(solved.scores[0], may_drop=False)
                 continue
