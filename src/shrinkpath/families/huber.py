@@ -18,11 +18,18 @@ _EFFICIENT_DELTA = 1.345
 _GRADIENT_DEVIATION = 0.63
 # Pilot fits are repeated until δ falls by less than this share, at most this many times.
 _SETTLED, _MOST_PILOTS = 0.1, 30
+# A response is constant if less than this share of the weight is away from its median.
+_CONSTANT = 1e-9
 # If the pilot fits exactly, δ stops at this share of its value for the response itself.
 _SMALLEST_DELTA = 1e-4
 # Beyond δ the loss has no curvature. Newton steps give a row at s times δ the curvature _NEAR / s² + _FAR / s,
 # since a near one may soon come within δ, and the far ones keep the Hessian from being singular.
 _NEAR, _FAR = 0.1, 0.01
+
+
+def net_response(outcome: Outcome) -> np.ndarray:
+    """The response less its offset, for a loss that depends only on the residual."""
+    return outcome.y[0] if outcome.offset is None else outcome.y[0] - outcome.offset[0]
 
 
 class Huber(Family):
@@ -34,6 +41,7 @@ class Huber(Family):
 
     link = Identity()
     inferences = frozenset(Inference) - {Inference.DEBIASING, Inference.FALSE_DISCOVERIES}
+    unbounded_cause = "delta is near the rounding error of the response, which subtracting its median would lower"
 
     def __init__(self, delta: float | None = None) -> None:
         if delta is not None and not (isinstance(delta, Real) and 0 < delta < np.inf):
@@ -55,10 +63,10 @@ class Huber(Family):
     def learnt(self, outcome: Outcome, pilot: Pilot) -> "Huber":
         """Alternate between a pilot fit and the scale of its residuals, starting from the scale of the response."""
         weights = outcome.weights
-        y = outcome.y[0] if outcome.offset is None else outcome.y[0] - outcome.offset[0]
+        y = net_response(outcome)
         # Rows tied at the median say nothing of the noise, and could shrink its scale to zero.
         untied = weights @ (y != weighted_quantile(y, weights, 0.5)) / weights.sum()
-        if untied == 0:
+        if untied < _CONSTANT:
             return Huber(float(np.abs(y[weights.argmax()])) or 1.0)
         share = 1 - untied / 2
         delta = _EFFICIENT_DELTA * robust_scale(y, weights, share)
@@ -90,8 +98,9 @@ class Huber(Family):
         return _HuberLikelihood(self, outcome.y, outcome.weights / total_weight)
 
     def share_within(self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        """The mean second derivative of the loss, with η's axes."""
-        return ((np.abs(y - eta) <= self._delta) @ weights / weights.sum())[..., None]
+        """The mean second derivative of the loss, with η's axes. At least one row's worth is taken to lie within δ."""
+        share = (np.abs(y - eta) <= self._delta) @ weights / weights.sum()
+        return np.where(share > 0, share, 1 / np.count_nonzero(weights))[..., None]
 
     def pearson_statistic(self, outcome: Outcome, eta: np.ndarray) -> float:
         """Σ w ψ² / mean ψ′, for the clipped residual ψ: the scale on which a fall in the deviance is χ²."""

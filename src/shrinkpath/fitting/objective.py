@@ -3,14 +3,16 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from shrinkpath.data.points import Points
-from shrinkpath.data.samples import Sample
+from shrinkpath.data.samples import LikelihoodSample, Sample
 from shrinkpath.data.scaling import Scaling
 from shrinkpath.data.schema import Schema
-from shrinkpath.errors import ConvergenceError
+from shrinkpath.errors import ConvergenceError, DataError
+from shrinkpath.families.huber import net_response
 from shrinkpath.fitting import failures
 from shrinkpath.fitting.identification import Identification
 from shrinkpath.fitting.pilot import with_learnt_family
@@ -27,6 +29,8 @@ from shrinkpath.solver.points import NoFiniteFit, Segment, Unsolved
 _NEGLIGIBLE_LOSS = 1e-13
 # Where unpenalised columns leave less than this share of the null loss, a path's gains are measured from there.
 _MOSTLY_EXPLAINED = 0.1
+# With more columns than this share of the rows, a path can reach the outliers.
+_CAN_FIT_OUTLIERS = 0.5
 # Points are certified afresh this many at a time.
 _CERTIFIED_AT_ONCE = 16
 # The curvature of a typical column is the mean over this many.
@@ -131,6 +135,8 @@ class Objective:
         else:
             intercepts = family.null_intercept(statistics.y_mean, self.sample.labels) - statistics.offset_mean
             gradient_unit = family.gradient_unit(statistics.y_mean, statistics.y_deviation)
+        if family.largest_slope is not None and (rows := self.sample.in_memory) is not None:
+            intercepts[0] = huber.location(net_response(rows.outcome), rows.weights, family.largest_slope)
         settings = Settings(
             tol=spec.tol,
             intercepts=intercepts if self.scaling.intercept else intercepts[:0],
@@ -174,6 +180,21 @@ class Objective:
         """The share of the null deviance that these losses explain."""
         floor = 0.0 if self.family.quadratic else _NEGLIGIBLE_LOSS * self.solver.settings.gradient_unit
         return 1 - loss / self.null_loss if self.null_loss > floor else np.zeros(len(loss))
+
+    @lazy
+    def outlier_loss(self) -> float:
+        """For a loss that is straight far out: the part that says nothing of the noise, by the unpenalised fit."""
+        if self.family.largest_slope is None:
+            return 0.0
+        statistics = self.sample.statistics
+        if len(self.scaling.columns) > _CAN_FIT_OUTLIERS * statistics.n:
+            raise DataError(
+                f"An information criterion is not supported for {self.family!r} with fewer than two rows for each "
+                "column, because it would reward a fit of the outliers. Choose lambda by cross-validation."
+            )
+        full = self.solve(np.zeros(1)).complete()
+        noise = cast(LikelihoodSample, self.sample).pearson_statistic(full)
+        return float(full.loss[0] - noise / (2 * statistics.weight))
 
     @lazy
     def null_curvature(self) -> float:

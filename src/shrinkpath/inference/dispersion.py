@@ -13,7 +13,8 @@ from shrinkpath.fitting.objective import Objective
 
 
 def deviance(objective: Objective, points: Points) -> np.ndarray:
-    return 2 * np.maximum(points.loss, 0) * objective.sample.statistics.weight
+    """Less what outliers hold of it, so that it is about φ for each residual degree of freedom."""
+    return 2 * np.maximum(points.loss - objective.outlier_loss, 0) * objective.sample.statistics.weight
 
 
 def known_dispersion(objective: Objective) -> float | None:

@@ -8,6 +8,7 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.samples import Sample, require_rows
 from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.families import Family, Huber, Quantile
+from shrinkpath.families.huber import net_response
 from shrinkpath.families.quantile import SmoothedQuantile
 from shrinkpath.fitting import grids
 from shrinkpath.fitting.method import Description, Fitter
@@ -55,7 +56,7 @@ class QuantileObjective(Objective):
     def simplex(self) -> QuantileSolver:
         rows, scaling = require_rows(self.sample, "A quantile fit"), self.scaling
         design = rows.row_problem(scaling, 1.0).design
-        y = rows.y[0] if rows.outcome.offset is None else rows.y[0] - rows.outcome.offset[0]
+        y = net_response(rows.outcome)
         return QuantileSolver(design, y, rows.weights, self.penalty.thresholds, self.family.tau, scaling.intercept)
 
     @property

@@ -62,6 +62,12 @@ def solve(solver: PathSolver, delta: float, lambdas: np.ndarray, keep: Keep, sta
             usual = False
 
 
+def location(y: np.ndarray, weights: np.ndarray, delta: float) -> float:
+    """The constant with the least loss. The mean, from which other families start, may be far from every row."""
+    lowest, width = y.min(), np.ptp(y)
+    return float(lowest + width * _best_step(y - lowest, np.full(len(y), width), weights, delta, 0.0))
+
+
 def _has_curvature(solver: PathSolver, problem: RowProblem, delta: float, theta: np.ndarray) -> bool:
     """Whether enough rows lie within δ. A sparse fit can put one there with each coefficient."""
     n, fitted = problem.rows_used, np.count_nonzero(theta)
