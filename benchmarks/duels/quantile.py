@@ -11,7 +11,7 @@ from shrinkpath import Lasso
 from shrinkpath.families import Huber, Quantile
 
 DELTA = 1.5
-# Where hqreg's and hdqr's own grids end, as a share of their start.
+# Where hqreg's own grid ends, as a share of its start.
 MIN_RATIO = 0.05
 REFERENCE_TOL = 1e-9
 

@@ -34,7 +34,7 @@ class Quantile(Family):
     def __init__(self, tau: float = 0.5) -> None:
         if not isinstance(tau, Real) or not 0 < tau < 1:
             raise DataError(f"tau must be one number strictly between 0 and 1, not {tau!r}.")
-        self.tau = float(tau)
+        self.tau: float = float(tau)
         if tau == 0.5:  # other quantiles are not meant to be near the response
             self.metric_names = ("deviance", "mae", "mse", "rmse", "r2")
 

@@ -47,9 +47,7 @@ def _pop(heap: Breakpoints, last: int) -> None:
 
 
 @helper
-def search(
-    distances: Vector, speeds: Vector, weights: Vector, slope: float, slowest: float, heap: Breakpoints
-) -> int:
+def search(distances: Vector, speeds: Vector, weights: Vector, slope: float, slowest: float, heap: Breakpoints) -> int:
     """Fill the heap with the breakpoints up to the minimum, and count them; 0 if the function falls for ever.
 
     The function starts with this negative slope. Term i reaches its kink after distances[i] / speeds[i], and then

@@ -140,6 +140,6 @@ def _best_step(residuals: np.ndarray, change: np.ndarray, weights: np.ndarray, d
         return 1.0
     knots = np.concatenate([(residuals - delta) / change, (residuals + delta) / change])
     knots = np.concatenate([[0], np.sort(knots[(knots > 0) & (knots < 1)]), [1]])
-    after = bisect.bisect_left(knots, 0, key=slope)
+    after = bisect.bisect_left(knots, 0.0, key=slope)
     ends = knots[after - 1 : after + 1]
     return float(np.interp(0, [slope(end) for end in ends], ends))

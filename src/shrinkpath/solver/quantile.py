@@ -78,7 +78,7 @@ class QuantileSolver:
             yield segment._replace(theta=theta, loss=segment.loss * self.unit)
 
     def _require_room(self, unpenalised: int) -> None:
-        if min(unpenalised, np.count_nonzero(self.weights)) > MOST_ACTIVE:
+        if min(unpenalised, int(np.count_nonzero(self.weights))) > MOST_ACTIVE:
             raise too_many_coefficients()
 
     def certified(self, lambdas: np.ndarray, basis: Basis, theta: np.ndarray, duals: np.ndarray) -> _Solved:
@@ -103,7 +103,7 @@ class QuantileSolver:
 
     def start(self) -> tuple[Basis, _Solved]:
         """The fit of the unpenalised columns alone. Its certificate means nothing."""
-        self._require_room(np.count_nonzero(self.factors == 0))
+        self._require_room(int(np.count_nonzero(self.factors == 0)))
         basis = Basis(self.design, self.y, self.weights, self.factors, self.tau)
         basis.hold(self.factors == 0)
         theta, duals = _pivot(basis, np.zeros(1))
