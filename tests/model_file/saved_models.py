@@ -120,6 +120,8 @@ MODELS = {
     "multinomial": lasso("grade ~ x + g", family=families.Multinomial(grouped=True)),
     "mgaussian": lasso("cbind(y, amount) ~ x + g", family="mgaussian"),
     "cox": lasso("Surv(time, event) ~ x + g + strata(size)", family="cox"),
+    "quantile": lasso("y ~ x + g", family=families.Quantile(0.8)),
+    "huber": lasso("y ~ x + g", family="huber"),
     "own_function": lasso("y ~ dose(x, top=0.5) + z.apply(dose) + k.astype(float)"),
     "own_family": lasso("count ~ x + g", family=Geometric(2.5)),
     "own_link": lasso("sick ~ x + g", family=families.Binomial(Cauchit())),

@@ -74,6 +74,8 @@ FAMILIES = [
     Record("tweedie", families.Tweedie),
     Record("negative_binomial", families.NegativeBinomial, _negative_binomial),
     Record("cox", families.Cox, _cox),
+    Record("quantile", families.Quantile),
+    Record("huber", families.Huber),
     Record("baseline_hazard", Baseline, check=check_baseline),
     Record("identity_link", links.Identity),
     Record("log_link", links.Log),
