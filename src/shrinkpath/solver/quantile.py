@@ -33,8 +33,8 @@ _TRIALS = (0.9, 0.6, 0.3, 0.1, 1e-2, 1e-4, 1e-8)
 _FEW_COLUMNS = 150
 # Otherwise it holds this many inactive columns, and so many more for each active one.
 _SPARE_COLUMNS, _SPARE_SHARE = 30, 0.5
-# On all the columns, λ are solved and certified this many at a time, within this many numbers.
-_BATCH, _BATCH_ENTRIES = 16, 1_000_000
+# λ are solved and certified this many at a time, on all the columns and on some, within this many numbers.
+_BATCH, _SCREENED_BATCH, _BATCH_ENTRIES = 16, 3, 1_000_000
 # The simplex takes some tens of pivots for each column at worst. This many mean that it is cycling.
 _MOST_PIVOTS_PER_COLUMN = 1000
 
@@ -158,15 +158,16 @@ class _Walk:
 
     def along(self, lambdas: np.ndarray) -> Iterator[_Solved]:
         solver, basis = self.solver, self.basis
-        batch = int(np.clip(_BATCH_ENTRIES // solver.design.n, 1, _BATCH)) if self.whole else 1
+        batch = int(np.clip(_BATCH_ENTRIES // solver.design.n, 1, _BATCH if self.whole else _SCREENED_BATCH))
         repairs = 0
         while len(lambdas):
             theta, duals = _pivot(basis, lambdas[: 1 if repairs else batch])
             solved = solver.certified(lambdas[: len(theta)], basis, theta, duals)
-            if not self.whole and self._has_missed(lambdas[0], solved.scores[0]):
+            complete = len(theta) if self.whole else leading(~self._has_missed(solved))
+            if not complete:
                 self._screen(solved.scores[0], may_drop=False)
                 continue
-            kkt = solved.segment.kkt
+            kkt = solved.segment.kkt[:complete]
             passed = leading(kkt <= (self.tol if repairs == _REPAIRS else min(self.tol, _EXACT)))
             if passed:
                 yield _Solved(solved.segment.take(slice(passed)), solved.residuals[:passed], solved.scores[:passed])
@@ -180,13 +181,13 @@ class _Walk:
                     basis.perturb_less()
                 repairs += 1
             elif not self.whole and len(lambdas):
-                self._screen(solved.scores[0], may_drop=True)
+                self._screen(solved.scores[-1], may_drop=complete == len(theta))
 
-    def _has_missed(self, lam: float, scores: np.ndarray) -> bool:
-        """Whether a column outside the working set breaks its dual constraint."""
-        violated = np.abs(scores) > lam * self.solver.factors + _ZERO
-        violated[self.basis.working] = False
-        return bool(violated.any())
+    def _has_missed(self, solved: _Solved) -> np.ndarray:
+        """By point: whether a column outside the working set breaks its dual constraint."""
+        violated = np.abs(solved.scores) > solved.segment.lambdas[:, None] * self.solver.factors + _ZERO
+        violated[:, self.basis.working] = False
+        return np.asarray(violated.any(axis=1))
 
     def _screen(self, scores: np.ndarray, may_drop: bool) -> None:
         """Work on the columns that are nearest to entering. Within one λ the set only grows, so that it ends."""
