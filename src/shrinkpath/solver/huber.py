@@ -122,7 +122,7 @@ def _working_blocks(solver: PathSolver, lam: float, theta: np.ndarray, gradient:
     """The active blocks and the worst KKT violators."""
     penalty = solver.penalty
     wanted = penalty.active(theta)
-    excess = np.where(wanted, 0, penalty.gradient_norms(gradient) - lam * penalty.thresholds)
+    excess = np.where(wanted, 0, penalty.gradient_norms(gradient, lam) - lam * penalty.thresholds)
     worst = np.argsort(-excess)[: _NEW_BLOCKS + int(_NEW_SHARE * np.count_nonzero(wanted))]
     wanted[worst[excess[worst] > 0]] = True
     return np.flatnonzero(wanted)
