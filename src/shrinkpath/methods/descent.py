@@ -1,4 +1,4 @@
-"""Coordinate descent along a geometric grid of λ: the lasso, ridge and the elastic net."""
+"""Coordinate descent along a geometric grid of λ: the lasso, ridge and the elastic net; or the simplex."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,12 @@ from shrinkpath.data.points import Points
 from shrinkpath.data.samples import Sample
 from shrinkpath.families import Family
 from shrinkpath.fitting import grids
-from shrinkpath.fitting.method import Fitter, Method
+from shrinkpath.fitting.method import Description, Fitter, Method
 from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.stopping import Solution, Stopping
 from shrinkpath.inferences import Inference
-from shrinkpath.methods.quantile import QuantileFitter, QuantileObjective, require_lasso
+from shrinkpath.methods.quantile import QuantileObjective, require_lasso
+from shrinkpath.solver.points import Unsolved
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Descent(Method):
         if not family.smooth:
             require_lasso(self.spec, family)
 
-    def bind(self, sample: Sample, point_count: int) -> Fitter:
+    def bind(self, sample: Sample, point_count: int) -> "DescentFitter":
         return fitter_for(self, sample, self.spec, point_count)
 
 
-def fitter_for(method: Method, sample: Sample, spec: Specification, point_count: int) -> Fitter:
+def fitter_for(method: Method, sample: Sample, spec: Specification, point_count: int) -> "DescentFitter":
     """Descent can stall at a kink, so the check loss goes to the simplex."""
     if sample.family.smooth:
         return DescentFitter(method, Objective(sample, spec, point_count))
@@ -58,3 +59,23 @@ class DescentFitter(Fitter):
 
     def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
         return self.objective.solve(grid, near, stopping)
+
+
+class QuantileFitter(DescentFitter):
+    """Hands the objective to the simplex."""
+
+    objective: QuantileObjective
+
+    def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
+        try:
+            largest = self.objective.simplex.largest_lambda
+        except Unsolved as error:
+            raise self.objective.failure(error) from None
+        return grids.geometric(self.objective, largest, count, min_ratio)
+
+    def degrees_of_freedom(self, points: Points) -> np.ndarray:
+        """A vertex's columns are independent, and without ties it fits as many rows exactly (Li and Zhu 2008)."""
+        return points.nonzero.astype(float)
+
+    def describe(self, point: Points) -> Description:
+        return super().describe(point)._replace(certificate="duality gap")

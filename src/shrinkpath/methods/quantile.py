@@ -10,8 +10,6 @@ from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.families import Family, Huber, Quantile
 from shrinkpath.families.huber import net_response
 from shrinkpath.families.quantile import SmoothedQuantile
-from shrinkpath.fitting import grids
-from shrinkpath.fitting.method import Description, Fitter
 from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.pilot import with_family
 from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
@@ -103,29 +101,3 @@ class QuantileObjective(Objective):
         scores = simplex.design.tdot(slopes[None])[0, : len(self.scaling.columns)]
         variance = simplex.tau * (1 - simplex.tau) / self.sample.statistics.n
         return bool((scores**2 > (2 * np.log(2 * simplex.design.p) + _MARGIN) * variance).any())
-
-
-class QuantileFitter(Fitter):
-    """Hands the objective to the simplex."""
-
-    objective: QuantileObjective
-
-    def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
-        try:
-            largest = self.objective.simplex.largest_lambda
-        except Unsolved as error:
-            raise self.objective.failure(error) from None
-        return grids.geometric(self.objective, largest, count, min_ratio)
-
-    def beyond(self, points: Points) -> np.ndarray | None:
-        return grids.continued(self.objective, points)
-
-    def solve(self, grid: np.ndarray, near: Points | None = None, stopping: Stopping | None = None) -> Solution:
-        return self.objective.solve(grid, near, stopping)
-
-    def degrees_of_freedom(self, points: Points) -> np.ndarray:
-        """A vertex's columns are independent, and without ties it fits as many rows exactly (Li and Zhu 2008)."""
-        return points.nonzero.astype(float)
-
-    def describe(self, point: Points) -> Description:
-        return super().describe(point)._replace(certificate="duality gap")
