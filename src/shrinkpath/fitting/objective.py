@@ -3,20 +3,25 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from shrinkpath.data.points import Points
-from shrinkpath.data.samples import Sample
+from shrinkpath.data.samples import LikelihoodSample, Sample
 from shrinkpath.data.scaling import Scaling
 from shrinkpath.data.schema import Schema
-from shrinkpath.errors import ConvergenceError
+from shrinkpath.errors import ConvergenceError, DataError
+from shrinkpath.families.huber import net_response
 from shrinkpath.fitting import failures
 from shrinkpath.fitting.identification import Identification
+from shrinkpath.fitting.pilot import with_learnt_family
+from shrinkpath.fitting.remaining_signal import signal_remains
 from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
 from shrinkpath.penalties.elastic_net import Coordinates, ElasticNetPenalty
+from shrinkpath.solver import huber
 from shrinkpath.solver.path import PathSolver, Settings
 from shrinkpath.solver.points import NoFiniteFit, Segment, Unsolved
 
@@ -24,6 +29,8 @@ from shrinkpath.solver.points import NoFiniteFit, Segment, Unsolved
 _NEGLIGIBLE_LOSS = 1e-13
 # Where unpenalised columns leave less than this share of the null loss, a path's gains are measured from there.
 _MOSTLY_EXPLAINED = 0.1
+# With more columns than this share of the rows, a path can reach the outliers.
+_CAN_FIT_OUTLIERS = 0.5
 # Points are certified afresh this many at a time.
 _CERTIFIED_AT_ONCE = 16
 # The curvature of a typical column is the mean over this many.
@@ -52,6 +59,8 @@ class Objective:
 
     def __init__(self, sample: Sample, spec: Specification, lambda_count: int = 100) -> None:
         """`lambda_count` says roughly how many λ will be asked for, which decides what is worth preparing."""
+        if sample.family.needs_pilot:
+            sample = with_learnt_family(sample, spec, Objective)
         self.sample, self.spec, self.family, self.lambda_count = sample, spec, sample.family, lambda_count
         self.scaling = Scaling.of(
             sample.statistics,
@@ -70,8 +79,8 @@ class Objective:
     @lazy
     def coordinates(self) -> Coordinates:
         scaling, family = self.scaling, self.family
-        # glmnet scales a single least-squares response, which weakens the ridge part.
-        scaled = self.spec.scale_response and family.quadratic and not family.multiple
+        # As glmnet does for least squares, a single response is scaled. That frees the ridge part from its units.
+        scaled = self.spec.scale_response and not family.multiple
         return Coordinates(
             scaling.columns,
             scaling.unit,
@@ -84,8 +93,10 @@ class Objective:
 
     @property
     def coefficient_unit(self) -> float:
-        """The size of a large standardised coefficient: that of y for least squares, and otherwise 1."""
-        return (self._response_size or 1.0) if self.family.quadratic else 1.0
+        """The size of a large standardised coefficient: that of y for least squares, and 1 on a link's own scale."""
+        if self.family.quadratic:
+            return self._response_size or 1.0
+        return self.family.coefficient_unit(self.sample.statistics.y_deviation)
 
     @lazy
     def _response_size(self) -> float:
@@ -117,12 +128,15 @@ class Objective:
     @lazy
     def solver(self) -> PathSolver:
         statistics, family, spec = self.sample.statistics, self.family, self.spec
+        family.require_smooth("This method")
         if family.quadratic:
             intercepts = np.zeros(self.outputs)
             gradient_unit = self._response_size
         else:
             intercepts = family.null_intercept(statistics.y_mean, self.sample.labels) - statistics.offset_mean
             gradient_unit = family.gradient_unit(statistics.y_mean, statistics.y_deviation)
+        if family.largest_slope is not None and (rows := self.sample.in_memory) is not None:
+            intercepts[0] = huber.location(net_response(rows.outcome), rows.weights, family.largest_slope)
         settings = Settings(
             tol=spec.tol,
             intercepts=intercepts if self.scaling.intercept else intercepts[:0],
@@ -155,7 +169,8 @@ class Objective:
         return other
 
     def __getstate__(self) -> dict:
-        return {name: value for name, value in vars(self).items() if name != "solver"}  # large, and rebuilt on demand
+        large = ("solver", "simplex")  # these are rebuilt on demand
+        return {name: value for name, value in vars(self).items() if name not in large}
 
     @property
     def null_loss(self) -> float:
@@ -165,6 +180,21 @@ class Objective:
         """The share of the null deviance that these losses explain."""
         floor = 0.0 if self.family.quadratic else _NEGLIGIBLE_LOSS * self.solver.settings.gradient_unit
         return 1 - loss / self.null_loss if self.null_loss > floor else np.zeros(len(loss))
+
+    @lazy
+    def outlier_loss(self) -> float:
+        """For a loss that is straight far out: the part that says nothing of the noise, by the unpenalised fit."""
+        if self.family.largest_slope is None:
+            return 0.0
+        statistics = self.sample.statistics
+        if len(self.scaling.columns) > _CAN_FIT_OUTLIERS * statistics.n:
+            raise DataError(
+                f"An information criterion is not supported for {self.family!r} with fewer than two rows for each "
+                "column, because it would reward a fit of the outliers. Choose lambda by cross-validation."
+            )
+        full = self.solve(np.zeros(1)).complete()
+        noise = cast(LikelihoodSample, self.sample).pearson_statistic(full)
+        return float(full.loss[0] - noise / (2 * statistics.weight))
 
     @lazy
     def null_curvature(self) -> float:
@@ -189,13 +219,20 @@ class Objective:
         failure = None
         try:
             start = None if near is None else solver.point_at(float(near.lambdas[0]), self.theta(near)[0])
-            solver.solve(lambdas, keep, start)
+            if self.family.largest_slope is None:
+                solver.solve(lambdas, keep, start)
+            else:
+                huber.solve(solver, self.family.largest_slope, lambdas, keep, start)
         except Unsolved as error:
             failure = self.failure(error)
         points = self.points(segments)
         if self._identification is not None and self._identification.moves_certificate and len(points):
             points = self.certified(points)
         return stopping.conclude(points, failure)
+
+    def signal_remains(self, point: Points) -> bool:
+        """Whether a smaller λ could still lower the loss significantly."""
+        return signal_remains(self, point)
 
     def _early_stop(self) -> EarlyStop | None:
         start = self.solver.start.loss
