@@ -56,7 +56,7 @@ def test_every_family_is_summarised_before_and_after_pickling(family):
 def test_every_kind_of_model_has_a_self_contained_report(kind, options, tuning, expected, tmp_path):
     settings = matplotlib.rcParams.copy()
     page = kind.from_arrays(*dataset(), **options).cv(**tuning).report(tmp_path / "r.html").read_text("utf-8")
-    assert expected in page and page.count("<img") == 4
+    assert expected in page and page.count("<img") == 5
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert matplotlib.rcParams.copy() == settings
 

@@ -36,7 +36,7 @@ from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
 from shrinkpath.results.stability import Stability
 from shrinkpath.results.validation import BootstrapValidation, NestedValidation
 
-_DEFAULT_POINTS = 100
+DEFAULT_POINTS = 100
 
 
 @model_class
@@ -78,7 +78,7 @@ class Model(Regression):
     def path(
         self,
         lambdas: Any = None,
-        n_lambdas: int = _DEFAULT_POINTS,
+        n_lambdas: int = DEFAULT_POINTS,
         min_ratio: float | None = None,
         max_nonzero: int | None = None,
     ) -> Path:
@@ -104,7 +104,7 @@ class Model(Regression):
         if lambdas is not None:
             given = options.decreasing(lambdas)
             return GridRequest(given, len(given), max_nonzero=max_nonzero, open_ended=False)
-        count = options.count("n_lambdas", _DEFAULT_POINTS if n_lambdas is None else n_lambdas, 1, options.MOST_LAMBDAS)
+        count = options.count("n_lambdas", DEFAULT_POINTS if n_lambdas is None else n_lambdas, 1, options.MOST_LAMBDAS)
         return GridRequest(None, count, min_ratio, max_nonzero, open_ended=min_ratio is None and max_nonzero is None)
 
     def cv(
@@ -329,6 +329,6 @@ class Model(Regression):
             seed: for the splits.
         """
         with self._data.working():
-            fitter = self._fitted_by.bind(self._data.sample, _DEFAULT_POINTS)
+            fitter = self._fitted_by.bind(self._data.sample, DEFAULT_POINTS)
             found = stability_selection(self._data, fitter, expected_false, threshold, size, pairs, seed)
         return Stability(self._data.schema, found)

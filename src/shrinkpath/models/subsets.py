@@ -11,7 +11,7 @@ from shrinkpath.fitting.objective import Specification
 from shrinkpath.fitting.paths import GridRequest
 from shrinkpath.methods.subsets.method import BestSubsets, Steps
 from shrinkpath.methods.subsets.terms import Hierarchy
-from shrinkpath.models.model import _DEFAULT_POINTS, Model
+from shrinkpath.models.model import DEFAULT_POINTS, Model
 from shrinkpath.models.regression import model_class
 
 _DIRECTIONS = ("forward", "backward", "both")
@@ -41,7 +41,7 @@ class _BySize(Model):
     def _grid_request(
         self, lambdas: Any, n_lambdas: int | None, min_ratio: float | None, max_nonzero: int | None
     ) -> GridRequest:
-        if lambdas is not None or min_ratio is not None or n_lambdas not in (None, _DEFAULT_POINTS):
+        if lambdas is not None or min_ratio is not None or n_lambdas not in (None, DEFAULT_POINTS):
             raise DataError(
                 f"{type(self).__name__} does not support lambdas, n_lambdas or min_ratio: its path is indexed by size. "
                 "Limit that with max_size or max_nonzero."

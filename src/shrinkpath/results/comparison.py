@@ -8,6 +8,7 @@ import pandas as pd
 
 from shrinkpath.data import options
 from shrinkpath.errors import DataError
+from shrinkpath.fitting.method import SIZE
 from shrinkpath.report.summary import Summary, as_text
 from shrinkpath.resampling.paired import FoldScores, paired_differences
 from shrinkpath.results.cross_validation import CrossValidation
@@ -102,6 +103,8 @@ def _facts(fit: Fit | Posterior) -> dict[str, object]:
         "df": fit.df,
         "deviance_explained": fit.deviance_explained,
     }
+    if estimate.axis == SIZE.name:  # `nonzero` is its size
+        del facts["lambda"], facts["l1_ratio"], facts["gamma"]
     held = estimate.held_out
     return facts | ({} if held is None else {f"cv_{held.metric}": held.mean, f"cv_{held.metric}_se": held.se})
 
