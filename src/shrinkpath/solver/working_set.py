@@ -32,6 +32,8 @@ _MOST_POLISHING_STEPS = 4
 _COORDINATES_PER_STEP = 5
 # Least squares with a concave term is solved this many times further than its tolerance.
 _CONCAVE_MARGIN = 10
+# A jump into another valley can take this many steps, where the loss has little curvature on the way.
+_MOST_CONCAVE_STEPS = 1000
 # Branches share a Hessian that is never renewed, so they give up sooner.
 _MOST_BRANCH_STEPS = 12
 
@@ -225,7 +227,8 @@ class WorkingSet:
         """Evaluate the trial points, keep those that descend, and minimise the model again for the unsolved λ."""
         view = self.view.precise() if fresh_hessians else self.view
         hessian_age = 0
-        for step in range(_MOST_FRESH_STEPS if fresh_hessians else _MOST_STALE_STEPS):
+        most_fresh_steps = _MOST_CONCAVE_STEPS if self.penalty.is_concave else _MOST_FRESH_STEPS
+        for step in range(most_fresh_steps if fresh_hessians else _MOST_STALE_STEPS):
             parallel.checkpoint()
             centers, gradients = line.update(trials, *view.evaluate(trials))
             if not len(line.unsolved):
