@@ -183,6 +183,12 @@ def test_selection_tools_find_the_signal():
     assert refit["x3"] == pytest.approx(np.polyfit(X[:, 3], y, 1)[0])
 
 
+def test_a_robust_path_crosses_to_a_valley_that_fits_the_outliers():
+    X, y = dataset("gaussian", 50, 150)
+    y[:3] += 50
+    assert "99.9%" in MCP.from_arrays(X, y, family="huber").path().ending
+
+
 def test_limits():
     X, y = dataset("poisson", 80, 6)
     lasso = Lasso.from_arrays(X, y, family="poisson", tol=1e-8).path([0.3, 0.05, 0])
@@ -199,6 +205,7 @@ def test_limits():
         (lambda X, y: MCP.from_arrays(X, y, l1_ratio=0), "Use Ridge"),
         (lambda X, y: MCP.from_arrays(X, y, groups=[0, 0, 1, 1]), "does not support groups"),
         (lambda X, y: MCP.from_arrays(X, y > 3, family="multinomial"), "single response"),
+        (lambda X, y: MCP.from_arrays(X, y, family="median"), "MCP does not support Quantile"),
         (lambda X, y: MCP.from_arrays(X, y).cv(sparsity=[0.5]), "does not support sparsity"),
         (lambda X, y: MCP.from_arrays(X, y).path().at(norm=1), "can jump"),
         (lambda X, y: MCP.from_arrays(X, y).fit(at=0.1).debiased(), "convex penalty"),

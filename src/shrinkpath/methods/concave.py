@@ -53,6 +53,7 @@ class Concave(Method):
         return f"{self.shape.name} regression"
 
     def check(self, family: Family) -> None:
+        family.require_smooth(self.shape.name)
         if family.multiple:
             raise DataError(f"{self.shape.name} needs a single response, which {family!r} does not have. Use Lasso.")
         if self.spec.penalty.groups is not None:
