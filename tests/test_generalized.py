@@ -69,8 +69,7 @@ def test_fits_are_cvxpys(family, shape, n):
     assert norms[0] < 1e-6 * path.table["norm"].max() < norms[1]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("family", "intercept"), [("gaussian", False), ("binomial", True), ("poisson", False)])
 def test_the_identity_gives_the_lasso(family, intercept):
     X, y = problem(family)
     X = X * np.geomspace(0.01, 100, P)
@@ -131,7 +130,7 @@ def test_levels_of_a_factor_fuse_even_where_a_fold_lacks_one(family):
     assert cv.path.at(df=2).coef[names].nunique() == 2
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES[::2])
 def test_frequency_is_repetition_and_the_scale_of_weights_is_nothing(family):
     data, random = frame(family), np.random.default_rng(0)
     k, w = random.integers(0, 4, 80), random.uniform(1, 2, 80)

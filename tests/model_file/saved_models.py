@@ -128,6 +128,9 @@ MODELS = {
     "adaptive": lambda d: AdaptiveLasso("y ~ x + z + g", d).fit(0.01),
     "square_root": lambda d: SqrtLasso("y ~ x + z + g", d).fit(0.05),
     "posterior": lambda d: shrinkpath.BayesianLasso("y ~ x + g", d).sample(draws=200, chains=2),
+    "generalized": lambda d: shrinkpath.GeneralizedLasso("y ~ x + z + k", d, edges=[("x", "z"), ("z", "k")]).fit(0.1),
+    "trend": lambda d: shrinkpath.TrendFilter("y ~ x", d, order=2).fit(0.002),
+    "dated_steps": lambda d: shrinkpath.TrendFilter("y ~ day", d, order=0).fit(0.03),
     "lars": lambda d: Lars("y ~ x + z + g", d).fit(0.05),
 }
 

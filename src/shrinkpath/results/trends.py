@@ -14,7 +14,8 @@ from shrinkpath.data.samples import require_rows
 from shrinkpath.data.schema import Schema
 from shrinkpath.data.trends import TrendPoints
 from shrinkpath.errors import DataError
-from shrinkpath.report import trend_plots
+from shrinkpath.fitting.method import LAMBDA
+from shrinkpath.report import path_plots, trend_plots
 from shrinkpath.report.summary import Summary
 from shrinkpath.results.fit import Fit
 from shrinkpath.results.structured import StructuredCrossValidation, StructuredPath
@@ -26,8 +27,8 @@ P = ParamSpec("P")
 S = TypeVar("S")
 
 _JUMPS = ("level", "slope", "second derivative")
-# A path's plot shows this many of its fits.
-_FITS_SHOWN = 5
+# A path's plots show this many whole trends, or the trend at this many values of t.
+_FITS_SHOWN, _POSITIONS_SHOWN = 5, 100
 
 
 class TrendFit(Fit):
@@ -79,6 +80,10 @@ class TrendFit(Fit):
         jumps[spline.starts[1:]] = spline.jumps
         return pd.DataFrame({"term": coef.index, "estimate": coef.to_numpy(), "jump": jumps})
 
+    def effects(self, term: Any = None) -> pd.DataFrame:
+        """Refused: a trend has no terms to set apart."""
+        raise DataError("A trend is the whole effect of its one variable. Use coef, knots or plot().")
+
     def summary(self, top: int = 30) -> Summary:
         """The model, how it was chosen and how well it fits, and its `top` largest knots."""
         plain, knots = super().summary(top), _knot_table(self._point, 0)
@@ -94,12 +99,12 @@ class TrendFit(Fit):
     def plot(self, kind: str = "trend", new: Any = None, *, ax: "Axes | None" = None, **reading: Any) -> "Axes":
         """Draw the trend over its training rows, or over `new` ones, and return the axes.
 
-        `kind` may also be "residuals". The further keywords read `new`, as in `Fit.plot`.
+        `kind` may also be "residuals", "calibration" or "lift". The further keywords read `new`, as in `Fit.plot`.
         """
-        if kind == "residuals":
+        if kind in ("residuals", "calibration", "lift"):
             return super().plot(kind, new, ax=ax, **reading)
         if kind != "trend":
-            raise DataError(f'kind must be "trend" or "residuals" for a trend, not {kind!r}.')
+            raise DataError(f'kind must be "trend", "residuals", "calibration" or "lift" for a trend, not {kind!r}.')
         point, rows = self._point, None
         if new is not None:
             read = self._schema.read(new, response=True, **reading)
@@ -144,17 +149,48 @@ class TrendPath(StructuredPath):
         tables = [_knot_table(self._points, k) for k in range(len(self))]
         return pd.concat(tables, keys=self.lambdas, names=["lambda"]).reset_index("lambda").reset_index(drop=True)
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
-        """Draw a few of the trends, from the simplest to the richest, over the training rows. Returns the axes."""
-        shown = np.unique(np.linspace(0, len(self) - 1, _FITS_SHOWN).round().astype(np.int64))
-        rows = _training_rows(self._selector.data)
-        return trend_plots.trends(ax, self._points[shown], rows, *_axis_names(self._schema))
+    def plot(
+        self, x: str | None = None, *, standardize: bool = True, labels: int = 10, ax: "Axes | None" = None
+    ) -> "Axes":
+        """As `Path.plot`, for the trend's value at some of the t. `x="t"` draws a few whole trends over the data."""
+        points, name = self._points, self._schema.names[0]
+        if x == "t":
+            rows = _training_rows(self._selector.data)
+            return trend_plots.trends(ax, points[_spread(len(self), _FITS_SHOWN)], rows, *_axis_names(self._schema))
+        places = self._selector.places(x)
+        shown = np.flatnonzero((places > 0) | (places.name != LAMBDA.name))  # λ = 0 has no place on a log scale
+        if not len(shown):
+            return self.plot("t", ax=ax)
+        t = points.positions[_spread(len(points.positions), _POSITIONS_SHOWN)]
+        names = points.labels(t, name).astype(str)
+        some = points[shown]
+        count = options.count("labels", labels, 0)
+        return _counting_knots(
+            path_plots.coefficient_paths(
+                ax, places[shown], some.values(t), names.__getitem__, some.nonzero, "trend", count
+            )
+        )
 
 
 class TrendCrossValidation(StructuredCrossValidation):
     """Held-out scores of trends."""
 
     at = _giving_a_trend(StructuredCrossValidation.at)
+
+    def plot(self, *arguments: Any, **keywords: Any) -> "Axes":
+        """As `CrossValidation.plot`, with the number of knots along the top."""
+        return _counting_knots(super().plot(*arguments, **keywords))
+
+
+def _counting_knots(ax: "Axes") -> "Axes":
+    for top in ax.child_axes:
+        top.set_xlabel("knots")
+    return ax
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    """Evenly spaced places among `count`, with the first and the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(np.int64))
 
 
 def _fitted(schema: Schema, points: TrendPoints, columns: pd.Index) -> pd.DataFrame:

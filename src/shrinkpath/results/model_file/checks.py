@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkpath.data.points import Points
 from shrinkpath.data.schema import Schema
+from shrinkpath.data.trends import TrendPoints
 from shrinkpath.families import Cox
 from shrinkpath.families.baseline import Baseline
 from shrinkpath.results.effects import TermEffect
@@ -38,6 +39,22 @@ def check_points(points: Points) -> None:
     for name, values in {"lambdas": points.lambdas, "losses": points.loss, "certificates": points.kkt}.items():
         require_array(values, (count,), name, np.number)
     require(all(values.shape[:1] == (count,) for values in points.facts.values()), "a fact has the wrong shape")
+
+
+def check_trends(points: TrendPoints) -> None:
+    check_points(points)
+    positions = points.positions
+    require(points.coefs.shape == (len(points.splines), 1, 1), "a trend must have one column, and a spline a point")
+    require_array(positions, (positions.size,), "values of t")
+    require(np.isfinite(positions).all() and (np.diff(positions) > 0).all(), "the values of t are out of order")
+    for spline in points.splines:
+        starts, polynomials = spline
+        require_array(starts, (starts.size,), "knots", np.signedinteger)
+        require(spline.order in (0, 1, 2), "a trend's order is not 0, 1 or 2")
+        require_array(polynomials, (starts.size, spline.order + 1), "polynomials")
+        require(starts[0] == 0 and (np.diff(starts) > 0).all(), "the knots are out of order")
+        require_positions(starts, 0, positions.size, "the knots")
+        require(np.isfinite(polynomials).all(), "a coefficient is not finite")
 
 
 def check_schema(schema: Schema) -> None:

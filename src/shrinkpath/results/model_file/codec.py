@@ -7,6 +7,7 @@ from typing import Any
 
 from shrinkpath.data.points import Points
 from shrinkpath.data.schema import Schema
+from shrinkpath.data.trends import Spline, TrendPoints
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import Description
 from shrinkpath.results.effects import Effects, Scale, TermEffect
@@ -26,6 +27,8 @@ RECORDS = [
     Record("posterior", PosteriorDraws, check=checks.check_posterior),
     Record("schema", Schema, check=checks.check_schema),
     Record("points", Points, check=checks.check_points),
+    Record("trend_points", TrendPoints, check=checks.check_trends),
+    Record("spline", Spline),
     Record("description", Description),
     Record("findings", Findings),
     Record("effects", Effects),
