@@ -22,7 +22,7 @@ class Structured(Method):
     inferences = frozenset({Inference.CRITERIA, Inference.CONSTRAINT})
     reasons = dict.fromkeys(
         (Inference.FALSE_DISCOVERIES, Inference.DEBIASING, Inference.STABILITY, Inference.RELAXATION),
-        "it is for a penalty on single columns, and this one is on combinations of coefficients",
+        "the penalty is on combinations of coefficients, not on single columns",
     )
 
 
