@@ -17,12 +17,14 @@ python_peer() {
 python_peer adelie "adelie==1.1.52" "numpy<2"
 python_peer python glum celer skglm
 
+# The other R peers of the suite `methods` are not on conda-forge. docs/performance.md lists them.
 if [ ! -f "$peers/r/.ready" ]; then
     if ! command -v micromamba >/dev/null; then
         echo "R glmnet is installed with micromamba, which is not on the PATH." >&2
         exit 1
     fi
     micromamba create --yes --quiet --prefix "$peers/r" --channel conda-forge \
-        "r-glmnet=5.0" r-jsonlite r-survival r-mass r-statmod r-lars r-elasticnet
+        "r-glmnet=5.0" r-jsonlite r-survival r-mass r-statmod r-lars r-elasticnet \
+        r-quantreg r-conquer r-leaps r-smurf
     touch "$peers/r/.ready"
 fi

@@ -10,6 +10,7 @@ from simulate import dataset, predictors, response
 from shrinkpath import ElasticNet, Ridge, costs
 from shrinkpath.design import Design
 from shrinkpath.solver import couplings, quadratic, row_sweeps
+from shrinkpath.solver.tracing import Tracer
 from shrinkpath.solver.working_set import WorkingSet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*with a perfect fit")
@@ -26,6 +27,13 @@ def used(monkeypatch):
             return original(self, batch)
 
         monkeypatch.setattr(model, "solve", solve)
+
+    def follow(self, *arguments, original=Tracer.follow):
+        found = original(self, *arguments)
+        names.append("Tracer" if found else "Tracer gave up")
+        return found
+
+    monkeypatch.setattr(Tracer, "follow", follow)
     return names
 
 
@@ -39,7 +47,10 @@ def used(monkeypatch):
         ("gaussian", 60, 900, 1, {"l1_ratio": 0.2}, "GramSweep"),
         ("mgaussian", 60, 900, 1, {"l1_ratio": 0.5}, "GramSweep"),
         ("mgaussian", 200, 90, 1, {"l1_ratio": 1, "groups": np.arange(90) // 4}, "GramSweep"),
-        ("binomial", 300, 100, 1, {"l1_ratio": 1, "groups": np.arange(100) // 40}, "GramSweep"),
+        ("binomial", 900, 320, 1, {"l1_ratio": 1, "groups": np.arange(320) // 40}, "GramSweep"),
+        ("binomial", 300, 100, 1, {"l1_ratio": 1, "groups": np.arange(100) // 40}, "Tracer"),
+        ("multinomial", 300, 20, 1, {"l1_ratio": 0.5, "lower": -0.1}, "Tracer"),
+        ("gamma", 300, 20, 1, {"l1_ratio": 0}, "Tracer"),
         ("mgaussian", 60, 700, 1, {"l1_ratio": 1, "upper": 0.05}, "GramSweep"),
         ("cox", 900, 30, 1, {"l1_ratio": 0.5}, "GramSweep"),
         ("poisson", 3000, 300, 0.003, {"l1_ratio": 0.5}, "RowSweep"),
@@ -55,13 +66,23 @@ def test_route(used, family, n, p, density, options, route):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "mgaussian", "binomial"])
-def test_newton_steps_take_over_from_slow_sweeps(used, family):
+def test_newton_steps_take_over_from_slow_sweeps(used, family, monkeypatch):
+    monkeypatch.setattr(costs, "suits_tracing", lambda *shape: False)
     rng = np.random.default_rng(0)
     X = signal.lfilter([1], [1, -0.9995], rng.normal(size=(200, 1130)))[:, -130:]
     y = response(rng, X, family)
     path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=0.99).path(None, 30, 1e-5)
     assert (used[0], used[-1]) == ("GramSweep", "Newton")
     assert_optimal(path, X, y, family, 0.99)
+
+
+def test_batches_take_over_where_the_tracer_gives_up(used, monkeypatch):
+    follow = Tracer.follow
+    # No step can reach a target of zero.
+    monkeypatch.setattr(Tracer, "follow", lambda self, lambdas, targets, warm: follow(self, lambdas, 0 * targets, warm))
+    X, y = dataset("poisson", 200, 20)
+    assert_optimal(ElasticNet.from_arrays(X, y, family="poisson").path(), X, y, "poisson", 0.5)
+    assert used[:2] == ["Tracer gave up", "GramSweep"]
 
 
 def test_responses_that_share_a_gram_matrix_may_pass_the_limit_on_its_size():

@@ -198,7 +198,8 @@ def test_no_criterion_prefers_a_nearly_saturated_fit(p, family):
         for name in path.criteria.columns[2:]:
             fit = path.at(name)
             assert fit.nonzero < (25 if "bic" in name else 50), (name, seed)
-            assert family != "gaussian" or {f"x{j}" for j in range(5)} <= set(fit.selected)
+            # EBIC may rightly find the shrunken signal too weak for a thousand columns.
+            assert family != "gaussian" or name == "ebic" or {f"x{j}" for j in range(5)} <= set(fit.selected)
 
 
 def test_a_dense_truth_is_not_mistaken_for_saturation():

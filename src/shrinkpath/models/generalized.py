@@ -29,6 +29,8 @@ class GeneralizedLasso(StructuredModel):
     edges: Any = None
     sparsity: float = 0.0
 
+    _most_sparsity = np.inf
+
     def _method(self, spec: Specification) -> Generalized:
         sparsity = options.number("sparsity", self.sparsity, 0, np.inf)
         return Generalized(spec, penalty_matrix(self._data.schema, self.D, self.edges), sparsity)

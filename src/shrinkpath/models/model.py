@@ -49,7 +49,7 @@ class Model(Regression):
 
     Options:
         family: "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "negative_binomial",
-            "multinomial", "mgaussian", "cox", or an object from `shrinkpath.families`.
+            "multinomial", "mgaussian", "cox", "median", "huber", or an object from `shrinkpath.families`.
         weights, offset: a column name, or one value a row.
         frequency: the same, with whole numbers: everything behaves as if each row were repeated that often.
         penalty_factor: the f_j, rescaled to average 1. 0 leaves a column free and infinity excludes it.
@@ -65,6 +65,7 @@ class Model(Regression):
     """
 
     _path_type: ClassVar[type[Path]] = Path
+    _most_sparsity: ClassVar[float] = 1.0
 
     def _method(self, spec: Specification) -> Method:
         """The method that the options name, given the lasso's specification. Each kind of model defines this."""
@@ -143,7 +144,11 @@ class Model(Regression):
             n_lambdas, min_ratio, max_nonzero: as in `path`. The search does not pass either limit.
             sparsity, concavity: values to compare as for `l1_ratio`, in a sparse-group lasso or in MCP and SCAD.
         """
-        ranges = {"l1_ratio": (l1_ratio, 1), "sparsity": (sparsity, 1), "concavity": (concavity, np.inf)}
+        ranges = {
+            "l1_ratio": (l1_ratio, 1),
+            "sparsity": (sparsity, self._most_sparsity),
+            "concavity": (concavity, np.inf),
+        }
         tuning = {
             name: options.choices(name, given, 0, most) for name, (given, most) in ranges.items() if given is not None
         }

@@ -61,6 +61,9 @@ class Selection(Method):
     @abstractmethod
     def search(self, walk: Walk, limit: int, progress: Progress) -> Found: ...
 
+    def check(self, family: Family) -> None:
+        family.require_smooth("Stepwise")
+
     def bind(self, sample: Sample, point_count: int) -> "SelectionFitter":
         if not sample.family.quadratic:
             require_rows(sample, f"Refitting every candidate of a {sample.family!r} model")
