@@ -38,7 +38,10 @@ class Tracer:
             by_row[0] = offset
         self.rows = tracing.Rows(
             columns,
-            *by_row,
+            offset=by_row[0],
+            eta=by_row[1],
+            gradient=by_row[2],
+            nudged=by_row[3],
             coefs=np.empty(count),
             scaled=np.empty((count, n)),
             block=np.empty((count, count)),
@@ -51,8 +54,10 @@ class Tracer:
             newton.scratch_for(size),
             np.empty((search.WORK_ROWS, size)),
         )
-        past = np.empty((2, tracing.MEMORY, size))
-        self.trail = tracing.Trail(np.full(tracing.MEMORY, np.nan), *past, np.zeros(len(tracing.TRAIL_NUMBERS)))
+        past_theta, past_gradient = np.empty((2, tracing.MEMORY, size))
+        self.trail = tracing.Trail(
+            np.full(tracing.MEMORY, np.nan), past_theta, past_gradient, np.zeros(len(tracing.TRAIL_NUMBERS))
+        )
         self.hessian_cost = costs.traced_hessian_cost(n, count, problem.outputs)
         self.work = np.empty((len(tracing.WORK_ROWS), size))
 
