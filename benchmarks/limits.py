@@ -6,9 +6,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ from benchmarks.workloads import INSURANCE, Workload
 
 MEGABYTE = 1e6
 BUDGET = 1.0
+# Start-up may take this many times as long as importing the dependencies.
+FIRST_FIT_IMPORTS, WARM_START_IMPORTS = 12, 1.5
 
 # It imports nothing that a user's script would not, since the whole process is timed.
 FIRST_FIT = """
@@ -74,14 +77,20 @@ def start_up(workload, compiling):
         np.save(f"{directory}/X.npy", problem.X)
         np.save(f"{directory}/y.npy", problem.y)
 
-        def first_fit():
-            cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=directory)} if compiling else {}
-            command = [sys.executable, "-c", FIRST_FIT, directory, problem.family]
-            subprocess.run(command, env=os.environ | cache, check=True)
+        command = [sys.executable, "-c", FIRST_FIT, directory, problem.family]
+        if compiling:
+            start = time.perf_counter()
+            subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": f"{directory}/cache"}, check=True)
+            seconds = time.perf_counter() - start
+        else:
+            seconds, _ = best_time(partial(subprocess.run, command, check=True), 3 * BUDGET)
+    return Measurement(seconds, (FIRST_FIT_IMPORTS if compiling else WARM_START_IMPORTS) * _import_seconds(), "s")
 
-        seconds, _ = best_time(first_fit, 3 * BUDGET)
-    compiling_limit = 6 if problem.family == "gaussian" else 12
-    return Measurement(seconds, compiling_limit if compiling else 1.2, "s")
+
+@cache
+def _import_seconds():
+    command = [sys.executable, "-c", "import formulaic, numba, numpy, pandas, scipy.linalg, scipy.sparse"]
+    return best_time(partial(subprocess.run, command, check=True), 3 * BUDGET)[0]
 
 
 def peak_memory(workload):
