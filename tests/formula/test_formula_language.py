@@ -330,3 +330,31 @@ def test_expansion_past_a_limit_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 100)
     with pytest.raises(DataError, match="MiB of memory"):
         fit("y ~ x * z", sample())
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("g.map(m).astype(float)", {"g.map(m).astype(float)": [1, 5, 1]}),
+        ("g.str.upper().str[:1]", {"g.str.upper().str[:1][T.B]": [0, 1, 0]}),
+        ("e.mul(-2).abs().clip(5, 7):x", {"e.mul(-2).abs().clip(5, 7):x": [5, 14, 18]}),
+        ("`my e`.add(1)", {"`my e`.add(1)": [3, 5, 4]}),
+        ("{e - 3}.abs()", {"(e - 3).abs()": [1, 1, 0]}),
+        ("e.add(1).values + x", {"e.add(1).values": [3, 5, 4], "x": [1, 2, 3]}),
+    ],
+)
+def test_methods_can_be_chained(data, term, expected):
+    data = data.assign(**{"my e": data["e"]})
+    assert design(f"y ~ {term}", data, {"m": {"a": 1, "b": 5}}) == expected
+
+
+@pytest.mark.parametrize(("term", "at_fit", "now"), [("f(x)", 2, 3), ("f(x):g", 2, 1), ("fused(f(x))", 1, 2)])
+def test_a_term_whose_width_has_changed_is_named(data, term, at_fit, now):
+    def f(x):
+        return x if width == 1 else np.power.outer(x.to_numpy(), np.arange(1, width + 1))
+
+    width = at_fit
+    encoder = fit(f"y ~ {term}", data, {"f": f}).encoder
+    width = now
+    with pytest.raises(DataError, match=r"f\(x\)"):
+        encoder.encode(data)

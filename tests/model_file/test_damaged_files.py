@@ -167,6 +167,4 @@ def test_a_fuzzed_file_is_refused_or_works(name, opened, rounds=30):
                 repr(model), model.tidy(), answers(model, new)
         except DataError:
             refused += 1
-        except ValueError as error:  # a term's width is known only once it is computed, and NumPy then objects
-            assert "cannot reshape" in str(error)
     assert refused > rounds / 3

@@ -1,5 +1,6 @@
 """A fitted formula, which turns any frame into the design columns of the training data."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -16,7 +17,7 @@ from shrinkpath.formula.expressions import Column, Expression
 from shrinkpath.formula.frames import Table, quoted
 from shrinkpath.formula.fusion import FusedPiece, FusedTerm
 from shrinkpath.formula.imputation import Imputation
-from shrinkpath.formula.layout import Layout, Levels
+from shrinkpath.formula.layout import Layout, Levels, Product
 from shrinkpath.formula.plan import Plan, Run
 from shrinkpath.formula.rows import EvaluatedRows, evaluate_rows
 from shrinkpath.formula.subset import Gaps, Subset
@@ -104,6 +105,19 @@ class Encoder:
         return vars(self) | {"_subsets": {}}
 
     @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @property
+    def factors(self) -> Mapping[int, Levels]:
+        """The levels of each variable that is a factor."""
+        return self._factors
+
+    @property
     def response_levels(self) -> list[Any] | None:
         """The classes of a response that is text or a factor."""
         return None if self._classes is None else self._classes.levels
@@ -182,6 +196,7 @@ class Encoder:
             variable: self._codes(variable, value, rows, unseen) if variable in self._factors else as_numbers(value)
             for variable, value in rows.variables.items()
         }
+        self._refuse_other_widths(self._layout if subset is None else subset.layout, values)
         block, gaps = rows.block, None
         if subset is not None and keep_gaps:
             in_block = np.isnan(block)
@@ -207,6 +222,19 @@ class Encoder:
             encoder=self,
             gaps=gaps,
         )
+
+    def _refuse_other_widths(self, layout: Layout, values: Mapping[int, np.ndarray]) -> None:
+        """How many columns a function gives is known only once it has been called."""
+        expected = [(piece.variable, 1) for piece in layout.pieces if isinstance(piece, FusedPiece)]
+        for part in (part for piece in layout.pieces if isinstance(piece, Product) for part in piece.parts):
+            is_coded = part.column_of is not None or part.matrix is not None
+            expected.append((part.variable, 1 if is_coded else part.width))
+        for variable, width in expected:
+            if (found := math.prod(values[variable].shape[1:])) != width:
+                raise DataError(
+                    f"The number of columns of {self._plan.variables[variable].label} was {width} at fit, but is now "
+                    f"{found}. If it calls a function that has changed, restore that function or fit again."
+                )
 
     def _codes(self, variable: int, labels: Labels, rows: EvaluatedRows, unseen: str) -> np.ndarray:
         factor = self._factors[variable]

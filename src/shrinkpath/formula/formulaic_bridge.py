@@ -27,6 +27,8 @@ _POWERS = ("^", "**")
 _UNARY_MINUS = "!"  # formulaic tells operators apart by their symbols
 _SUMS = ("+", "-", _UNARY_MINUS)
 _UNARY_SIGN = re.compile(r"(^|[-+*/:^(%])\s*((?:[-+]\s*)+)")
+_VARIABLES = (Token.Kind.NAME, Token.Kind.PYTHON)
+_ATTRIBUTE = re.compile(r"\.[^\W\d]")
 
 
 def _within(terms: Collection[Term], parents: Collection[Term]) -> Collection[Term]:
@@ -80,7 +82,20 @@ def _tokens(text: str) -> list[Token]:
     tokens = list(tokenize(re.sub(QUOTED, hide, text)))
     for token in tokens:
         token.token = re.sub(r'"\0(\d+)"', lambda match: strings[int(match[1])], token.token)
-    return tokens
+    return _with_chains_joined(tokens)
+
+
+def _with_chains_joined(tokens: list[Token]) -> list[Token]:
+    """formulaic ends a variable at a closing bracket or backtick, which cuts `x.abs().round()` in two."""
+    joined: list[Token] = []
+    for token in tokens:
+        if joined and joined[-1].kind in _VARIABLES and token.kind in _VARIABLES and _ATTRIBUTE.match(token.token):
+            head = joined.pop()
+            target = f"({head.token})" if head.kind is Token.Kind.PYTHON else f"`{head.token}`"
+            joined.append(Token(target + token.token, kind=Token.Kind.PYTHON))
+        else:
+            joined.append(token)
+    return joined
 
 
 def _check_products(count: int) -> None:
@@ -143,7 +158,7 @@ class RightSide:
         return DataError(f"Cannot read {self._text.strip()!r} in the formula. {reason}")
 
     def _stand_in(self, token: Token, identify: Callable[[str, bool], int]) -> str:
-        if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+        if token.kind in _VARIABLES:
             return f"v{identify(token.token, token.kind is Token.Kind.PYTHON)}"
         if token.kind is Token.Kind.OPERATOR and token.token == "in":
             return "%in%"

@@ -44,7 +44,7 @@ class Structure:
     """A view of an encoder."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._plan, self._layout, self._factors = encoder._plan, encoder._layout, encoder._factors
+        self._plan, self._layout, self._factors = encoder.plan, encoder.layout, encoder.factors
 
     def _placed(self) -> Iterator[tuple[Product | Run | FusedPiece, slice]]:
         start = 0
