@@ -232,3 +232,21 @@ def test_printing_lines_up_decimals_and_keeps_levels():
     assert any(re.match(r"a_very_long_name\.\.\.\w+\[T\.the level called b\]", row) for row in rows)
     assert all(any(row.startswith(names[key]) for row in rows) for key in "xz")  # cut, they would look alike
     assert len({re.search(r"  -?[\d,]+\.", row).end() for row in rows}) == 1
+
+
+def test_a_ratio_axis_has_only_positive_ticks_and_a_title_is_whole():
+    engine = np.tile([1, 2, 3], 20)
+    term = "fused(engine, monotone='increasing')"
+    fit = Lasso(f"n ~ {term}", pd.DataFrame({"engine": engine, "n": engine**2}), family="poisson").fit(0.01)
+    ax = fit.plot("effect", term=term, ax=Figure().subplots())
+    assert ax.get_ylim()[0] < 0 < min(ax.get_yticks())
+    assert ax.get_title() == term
+
+
+def test_chained_methods_are_saved(tmp_path):
+    codes = {"ab": 1, "ac": 4, "b": 2}
+    data = pd.DataFrame({"g": list(codes) * 4, "y": np.arange(12.0) % 3})
+    fit = Lasso("y ~ g.map(codes).astype(float) + g.str.upper().str[:1]", data).fit(0.01)
+    fit.save(tmp_path / "fit.json")
+    assert fit.nonzero == 2
+    assert_allclose(shrinkpath.load(tmp_path / "fit.json").predict(data), fit.predict(data), rtol=0)

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from shrinkpath import BayesianLasso, DataError, Lars, Lasso
+from shrinkpath import BayesianLasso, DataError, Lars, Lasso, compare
 from shrinkpath.design import Design
 from shrinkpath.design.steps import Binned, Steps
 from shrinkpath.formula import survey
 from shrinkpath.formula.knots import Histogram
+from shrinkpath.report.canvas import literal
 
 BANDS = ["low", "mid", "high", "top"]
 FORMULA = "fused(band) + z + fused(age, order=1) + region + fused(power, knots=6, monotone='increasing')"
@@ -361,3 +363,40 @@ def test_design_matrix_has_the_used_rows_and_keeps_sparse_columns_sparse():
     X = model.design_matrix()
     X.iloc[0, 0] = 0
     assert model.design_matrix().iloc[0, 0] == used.year.iloc[0]
+
+
+def plotted(result):
+    ax = result.plot(ax=Figure().subplots())
+    return ax, [label.get_text() for label in ax.get_yticklabels()]
+
+
+@pytest.mark.parametrize("response", ["y", "kind"])
+def test_bars_and_comparisons_show_levels(response):
+    model = Lasso(
+        f"{response} ~ z + fused(band) + w", policies(), family="gaussian" if response == "y" else "multinomial"
+    )
+    fit = model.fit(0.03)
+    tidy = fit.tidy().query("term != 'Intercept' and estimate != 0")
+    labels = tidy["term"] if response == "y" else tidy["term"] + " (" + tidy["class"].astype(str) + ")"
+    ax, bars = plotted(fit)
+    widths = pd.Series([bar.get_width() for bar in ax.patches], bars)
+    assert len(bars) == len(labels)
+    assert_allclose(widths[list(map(literal, labels))], tidy["standardized"].fillna(tidy["estimate"]))
+
+    both = compare(a=fit, b=model.fit(0.001))
+    assert_allclose(both.coefs["a"].filter(like="fused"), fit.effects("fused(band)")["effect"])
+    assert "[top]" in repr(both) and ">=" not in repr(both)
+
+
+def test_a_posterior_shows_levels():
+    posterior = BayesianLasso("y ~ z + fused(band) + w", policies()).sample()
+    levels = [f"fused(band)[{band}]" for band in BANDS]
+    table = posterior.tidy().set_index("term")
+    assert list(table.index) == ["Intercept", "z", *levels, "w"]
+    effects = posterior.draws["coef"][..., 2:5].cumsum(axis=2)
+    assert_allclose(table.loc[levels, "estimate"], [0, *np.median(effects, axis=(0, 1))])
+    assert_allclose(table.loc[levels[1:], "conf_low"], np.quantile(effects, 0.025, axis=(0, 1)))
+    assert table["ess"].isna().tolist() == [name == levels[0] for name in table.index]
+    assert set(plotted(posterior)[1]) == {"z", *levels, "w"}
+    assert levels[-1] in repr(posterior.summary()) and ">=" not in repr(posterior.summary())
+    assert_allclose(compare(posterior).coefs["fit 1"], table["estimate"])

@@ -20,10 +20,10 @@ def axes(ax: "Axes | None") -> "Axes":
     return pyplot.subplots(figsize=SIZE, layout="constrained")[1]
 
 
-def literal(name: object) -> str:
+def literal(name: object, longest: int = _LONGEST_NAME) -> str:
     """A name that matplotlib will not read as mathematics, shortened in the middle if it is long."""
-    text, half = " ".join(str(name).split()), _LONGEST_NAME // 2
-    if len(text) > _LONGEST_NAME:
+    text, half = " ".join(str(name).split()), longest // 2
+    if len(text) > longest:
         text = f"{text[:half]}…{text[1 - half :]}"
     return text.replace("$", r"\$")
 

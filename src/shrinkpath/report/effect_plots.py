@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_IN_LEGEND, _MOST_TICKS = 12, 40
+# A title of this many characters fits over the axes, also beside a legend.
+_LONGEST_TITLE = 64
 # The volume takes this share of the height.
 _VOLUME_HEIGHT = 0.2
 # Level names stand upright if together they have at most this many characters.
@@ -45,11 +47,14 @@ def effect(ax: "Axes | None", picture: Picture) -> "Axes":
         lines = ax.plot(x, heights.T)
     ax.set_xlabel(literal(curves.columns.name))
     ax.set_ylabel(picture.ratio_name or "effect")
-    ax.set_title(literal(picture.title), fontsize=11)
+    ax.set_title(literal(picture.title, _LONGEST_TITLE), fontsize=11)
     if picture.ratio_name and heights.max() > _LOG_SPAN * heights.min():
         _log_scale(ax, heights.max() / heights.min())
     if picture.volume is not None:
         _volume(ax, x, picture.volume, picture.style)
+    low, high = ax.get_ylim()
+    if picture.ratio_name and low <= 0:  # the room at the foot holds no ratios
+        ax.set_yticks([tick for tick in ax.get_yticks() if 0 < tick <= high])
     if len(lines) > 1:
         title = literal(curves.index.name)
         if len(lines) > _MOST_IN_LEGEND:

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.data import options
+from shrinkpath.data.predictions import coefficient_array
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import SIZE
 from shrinkpath.report.summary import Summary, as_text
 from shrinkpath.resampling.paired import FoldScores, paired_differences
+from shrinkpath.results import terms
 from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
-from shrinkpath.results.posterior import Posterior, draws_of
+from shrinkpath.results.posterior import Posterior, draws_of, readable_medians
 from shrinkpath.results.summaries import capitalised
 
 
@@ -36,21 +38,24 @@ class Comparison(Immutable):
 
     @property
     def coefs(self) -> pd.DataFrame:
-        """A row for each term and a column for each fit, NaN where a model lacks the term."""
+        """A row for each term or fused level and a column for each fit, NaN where a model lacks the term."""
         return self._side_by_side(scaled=False)
 
     def _side_by_side(self, scaled: bool) -> pd.DataFrame:
         columns = {}
         for name, fit in self._fits.items():
-            coef = fit.coef
-            if scaled:
-                estimate = draws_of(fit) if isinstance(fit, Posterior) else estimate_of(fit)
-                sizes = np.append(np.nan, estimate.deviation) if estimate.schema.intercept else estimate.deviation
-                coef = coef.mul(sizes, axis=0).abs().fillna(np.inf)
-            if isinstance(coef, pd.DataFrame):
-                labels = [f"{term} ({output})" for output in coef.columns for term in coef.index]
-                coef = pd.Series(coef.to_numpy().T.ravel(), labels)
-            columns[name] = coef
+            if isinstance(fit, Posterior):
+                schema, readable = draws_of(fit).schema, readable_medians(fit)
+            else:
+                estimate = estimate_of(fit)
+                schema, coefs = estimate.schema, coefficient_array(estimate.schema, estimate.point)[0]
+                # Fits merge different levels, so only single ones line up.
+                readable = terms.readable(schema, coefs, estimate.deviation, merged=False)
+            values = np.nan_to_num(np.abs(readable.standardised), nan=np.inf) if scaled else readable.values
+            labels = readable.names
+            if schema.outputs > 1:
+                labels = pd.Index([terms.with_output(schema, x, k) for k in range(schema.outputs) for x in labels])
+            columns[name] = pd.Series(values.ravel(), labels)
         return pd.concat(columns, axis=1, sort=False).rename_axis("term")
 
     def summary(self, top: int = 30) -> Summary:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from shrinkpath.data.predictions import coefficient_array
 from shrinkpath.data.samples import RowSample
 from shrinkpath.data.schema import Schema
 from shrinkpath.families import Family
@@ -19,15 +20,13 @@ if TYPE_CHECKING:
 
 
 def coefficients(ax: "Axes | None", estimate: Estimate, top: int) -> "Axes":
-    columns = estimate.point.columns
-    values = (estimate.point.coefs[0] * estimate.deviation[columns]).ravel()
-    count = np.count_nonzero(values)
-    shown = np.argsort(-np.abs(values), kind="stable")[: min(top, count)]
-    names = [terms.term_label(estimate.schema, columns[j % len(columns)], j // len(columns)) for j in shown]
-    label = "standardised coefficient"
-    if count > top:
-        label += f" (the largest {top:,} of {count:,})"
-    return fit_plots.bars(ax, pd.Series(values[shown], names), label)
+    schema, parts = estimate.schema, []
+    for output, coefs in enumerate(coefficient_array(schema, estimate.point)[0]):
+        shown = terms.readable(schema, coefs, estimate.deviation, merged=True)
+        sizes = pd.Series(shown.standardised, shown.names).dropna().loc[lambda sizes: sizes != 0]
+        parts.append(sizes.set_axis([terms.with_output(schema, str(name), output) for name in sizes.index]))
+    values = pd.concat(parts).sort_values(key=abs, ascending=False, kind="stable")
+    return fit_plots.bars(ax, values.iloc[:top], terms.size_label(schema, top, len(values)))
 
 
 def typical_survival(family: Family, rows: RowSample, predictor: np.ndarray, times: Any) -> pd.DataFrame:

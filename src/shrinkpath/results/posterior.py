@@ -9,10 +9,10 @@ import pandas as pd
 from shrinkpath.data import options
 from shrinkpath.errors import DataError
 from shrinkpath.lazy import lazy
-from shrinkpath.methods.bayesian.convergence import LEAST_ESS, MOST_R_HAT
+from shrinkpath.methods.bayesian.convergence import LEAST_ESS, MOST_R_HAT, Mixing, mixing
 from shrinkpath.report import posterior_plots
 from shrinkpath.report.summary import Summary, as_text
-from shrinkpath.results import model_file
+from shrinkpath.results import model_file, terms
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.posterior_draws import PosteriorDraws
 from shrinkpath.results.posterior_predictions import Predictor
@@ -68,11 +68,25 @@ class Posterior(Immutable):
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each coefficient: `term`, `estimate` (the median), `std_error` (the posterior deviation),
         `conf_low` and `conf_high` (the central credible interval at `level`), `r_hat` and `ess`.
+        A fused term has a row for each level, with its effect relative to the first.
         """
-        count = self._coefs.shape[1]
-        return self._table(self._schema.coefficient_index, self._coefs, np.arange(count), level)
+        return self._terms_table(np.arange(len(self._readable.names)), level)
 
-    def _table(self, names: Any, draws: np.ndarray, quantities: np.ndarray, level: float) -> pd.DataFrame:
+    @lazy
+    def _readable(self) -> terms.Readable:
+        return terms.readable(self._schema, self._coefs, self._value.deviation, merged=False)
+
+    def _terms_table(self, rows: np.ndarray, level: float) -> pd.DataFrame:
+        value, readable = self._value, self._readable
+        draws, positions = readable.values[:, rows], readable.coefficient[rows]
+        mixed = Mixing(value.r_hat[positions], value.ess[positions])
+        if (is_level := positions == terms.LEVEL).any():
+            effects = draws[:, is_level]
+            varying = np.flatnonzero(np.ptp(effects, axis=0))
+            mixed.r_hat[is_level], mixed.ess[is_level] = mixing(effects.reshape(*value.sigma.shape, -1), varying)
+        return self._table(readable.names[rows], draws, mixed, level)
+
+    def _table(self, names: Any, draws: np.ndarray, mixed: Mixing, level: float) -> pd.DataFrame:
         ordered = np.sort(draws.T)
         low, high = np.quantile(ordered, _ends(level), axis=1)
         unit = np.abs(ordered[:, [0, -1]]).max(axis=1, initial=np.finfo(float).tiny)  # keeps the squares in range
@@ -82,15 +96,16 @@ class Posterior(Immutable):
             "std_error": unit * (ordered / unit[:, None]).std(axis=1, ddof=1),
             "conf_low": low,
             "conf_high": high,
-            "r_hat": self._value.r_hat[quantities],
-            "ess": self._value.ess[quantities],
+            "r_hat": mixed.r_hat,
+            "ess": mixed.ess,
         }
         return pd.DataFrame(columns)
 
     def _largest(self, top: int) -> np.ndarray:
-        """The columns with the largest standardised medians, the largest first."""
-        sizes = np.abs(self._medians[self._schema.intercept :] * self._value.deviation)
-        return np.argsort(-sizes, kind="stable")[: options.count("top", top, 1)]
+        """The rows of `tidy()` with the largest standardised medians, the largest first, without the intercept."""
+        first = int(self._schema.intercept)
+        sizes = np.abs(np.median(self._readable.standardised[:, first:], axis=0))
+        return first + np.argsort(-sizes, kind="stable")[: options.count("top", top, 1)]
 
     def summary(self, top: int = 30, level: float = 0.95) -> Summary:
         """The model, how well its chains mixed, and its `top` largest terms with credible intervals at `level`."""
@@ -106,32 +121,32 @@ class Posterior(Immutable):
             "Least ESS": f"{as_text(int(np.nanmin(value.ess)))} (at least {LEAST_ESS})",
         }
 
-        shown = self._largest(top) + schema.intercept
-        caption = "Coefficients" if len(shown) == schema.p else f"Coefficients (the largest {top:,} of {schema.p:,})"
+        shown, count = self._largest(top), len(self._readable.names) - schema.intercept
+        caption = "Coefficients" if len(shown) == count else f"Coefficients (the largest {top:,} of {count:,})"
         if schema.intercept:
             shown = np.append(0, shown)
-        terms = self._table(schema.coefficient_index[shown], self._coefs[:, shown], shown, level)
         both = np.column_stack([value.sigma.ravel(), value.lam.ravel()])
-        scales = self._table(["sigma", "lambda"], both, np.array([-2, -1]), level).dropna(subset="r_hat")
-        tables = {caption: _shown(terms, level), "Noise and shrinkage": _shown(scales, level)}
+        mixed = Mixing(value.r_hat[-2:], value.ess[-2:])
+        scales = self._table(["sigma", "lambda"], both, mixed, level).dropna(subset="r_hat")
+        tables = {caption: _shown(self._terms_table(shown, level), level), "Noise and shrinkage": _shown(scales, level)}
         note = (
             "No coefficient is shrunk to exactly zero. The intervals are credible intervals, and depend on the prior."
         )
+        if schema.fused:
+            note += " A fused term's effects are relative to its first level."
         return Summary(value.title, facts, tables, (note,))
 
     def plot(self, ax: "Axes | None" = None, *, top: int = 20, level: float = 0.95) -> "Axes":
         """The medians and credible intervals of the `top` largest standardised coefficients. Returns the axes."""
         if isinstance(ax, str):
             raise DataError("A Posterior has one plot, its intervals. Call plot() with no kind.")
-        schema, columns = self._schema, self._largest(top)
-        standardised = self._coefs[:, columns + schema.intercept] * self._value.deviation[columns]
+        readable, rows = self._readable, self._largest(top)
+        standardised = readable.values[:, rows] * readable.scale[rows]
         low, high = _ends(level)
         shares = {"low": low, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "high": high}
         quantiles = np.quantile(standardised, list(shares.values()), axis=0)
-        table = pd.DataFrame(quantiles.T, schema.coefficient_index[columns + schema.intercept], list(shares))
-        label = "standardised coefficient"
-        if len(columns) < schema.p:
-            label += f" (the largest {len(columns):,} of {schema.p:,})"
+        table = pd.DataFrame(quantiles.T, readable.names[rows], list(shares))
+        label = terms.size_label(self._schema, len(rows), len(readable.names) - self._schema.intercept)
         return posterior_plots.intervals(ax, table, level, label)
 
     @lazy
@@ -176,6 +191,11 @@ class Posterior(Immutable):
 def draws_of(posterior: Posterior) -> PosteriorDraws:
     """A posterior's whole value, for the rest of the package."""
     return posterior._value
+
+
+def readable_medians(posterior: Posterior) -> terms.Readable:
+    """The medians of what `tidy()` lists."""
+    return posterior._readable._replace(values=np.median(posterior._readable.values, axis=0))
 
 
 def _ends(level: float) -> tuple[float, float]:

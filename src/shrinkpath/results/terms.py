@@ -1,6 +1,6 @@
 """Coefficients as tidy frames: one row for each term and, with several of them, class or response."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from shrinkpath.data.schema import Schema
 from shrinkpath.formula.structure import Structure
 from shrinkpath.inference.classical import wald_table
 from shrinkpath.results.estimate import Estimate
+
+LEVEL = -1  # the position of a fused term's level, which is no coefficient
 
 
 def ratio_column(schema: Schema) -> str | None:
@@ -23,7 +25,10 @@ def _basis_columns(schema: Schema) -> np.ndarray:
 
 
 def term_label(schema: Schema, column: int, output: int) -> str:
-    name = str(schema.names[column])
+    return with_output(schema, str(schema.names[column]), output)
+
+
+def with_output(schema: Schema, name: str, output: int) -> str:
     return f"{name} ({schema.labels[output]})" if schema.labels and schema.outputs > 1 else name
 
 
@@ -72,6 +77,48 @@ def fused_levels(estimate: Estimate) -> pd.DataFrame:
                 part[ratio] = _ratios(merged.effect)
             parts.append(pd.DataFrame(part | {"penalised": estimate.penalised[term.columns].any()}))
     return pd.concat(parts, ignore_index=True)
+
+
+class Readable(NamedTuple):
+    """Coefficients as results show them, with each fused term by level in place of its columns."""
+
+    names: pd.Index
+    values: np.ndarray  # the last axis runs over the names
+    scale: np.ndarray  # what standardises each: 1 for a level, whose effect has no unit, and NaN for the intercept
+    coefficient: np.ndarray  # each one's position among the coefficients, or `LEVEL`
+
+    @property
+    def standardised(self) -> np.ndarray:
+        return np.asarray(self.values * self.scale)
+
+
+def readable(schema: Schema, coefs: np.ndarray, deviation: np.ndarray, *, merged: bool) -> Readable:
+    """From coefficients on the last axis, the intercept first. With `merged`, levels of equal effect make one."""
+    first = int(schema.intercept)
+    scale = np.append(np.full(first, np.nan), deviation)
+
+    def plain(start: int, stop: int) -> Readable:
+        span = slice(start, stop)
+        return Readable(schema.coefficient_index[span], coefs[..., span], scale[span], np.arange(start, stop))
+
+    if not schema.fused:
+        return plain(0, len(scale))
+    parts, start = [], 0
+    for label, term in schema.fused.items():
+        levels = (term.merged if merged else term.by_level)(coefs[..., first:])
+        names = pd.Index([f"{label}[{level}]" for level in levels.labels])
+        parts.append(plain(start, first + term.columns[0]))
+        parts.append(Readable(names, levels.effect + 0.0, np.ones(len(names)), np.full(len(names), LEVEL)))
+        start = first + term.columns[-1] + 1
+    parts.append(plain(start, len(scale)))
+    all_names, values, scales, positions = (np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
+    return Readable(pd.Index(all_names), values, scales, positions)
+
+
+def size_label(schema: Schema, shown: int, count: int) -> str:
+    """For the axis of a plot of the largest standardised coefficients."""
+    label = "standardised coefficient or fused effect" if schema.fused else "standardised coefficient"
+    return label if shown >= count else f"{label} (the largest {shown:,} of {count:,})"
 
 
 def _ratios(effects: np.ndarray) -> np.ndarray:
