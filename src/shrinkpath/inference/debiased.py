@@ -56,9 +56,10 @@ def debias(objective: Objective, point: Points, wanted: np.ndarray, clusters: np
     design, rows, scaling = problem.design, problem.rows, objective.scaling
     start = problem.at(objective.theta(point)[0], rows.predictor(point))
     exact = design.p <= min(rows.statistics.n / 2, costs.TRACE_EACH) and problem.has_full_rank(start)
+    likeliest = None
     if objective.family.can_separate:
         _require_enough_cases(rows, design.p, exact)
-        _require_overlap(objective, rows, point)
+        likeliest = _maximum_likelihood(problem, point)
     if exact:
         start, inverse = problem.unshrunk(start)
         fitted, left = design, 1.0
@@ -73,6 +74,7 @@ def debias(objective: Objective, point: Points, wanted: np.ndarray, clusters: np
     sandwich = Sandwich(fitted, start.weights, start.gradient, rows.outcome.copies, clusters)
     # A few rows that all have one class, or no counts, show no spread at all. The family's variance is the least.
     least_noise = problem.noise(start, fitted.p) if objective.family.fixed_dispersion else 0.0
+    widening = 1.0 if likeliest is None else _widening(start, likeliest, design.p / rows.statistics.n)
 
     def corrected(column: int) -> tuple[float, float, float]:
         if not len(places := np.flatnonzero(scaling.columns == column)):
@@ -83,7 +85,7 @@ def debias(objective: Objective, point: Points, wanted: np.ndarray, clusters: np
         step = 0.0 if exact else z @ start.gradient / overlap / left
         variance = max(sandwich.variance(z), least_noise * (z * z @ start.weights)) / left / overlap**2
         unit = scaling.unit[place]
-        return (start.theta[place] - step) / unit, np.sqrt(variance) / unit, sandwich.degrees_of_freedom(z)
+        return (start.theta[place] - step) / unit, widening * np.sqrt(variance) / unit, sandwich.degrees_of_freedom(z)
 
     return Debiased(*np.reshape(parallel.map_over(corrected, wanted.tolist()), (-1, 3)).T)
 
@@ -104,11 +106,22 @@ def _require_enough_cases(rows: RowSample, size: int, exact: bool) -> None:
         )
 
 
-def _require_overlap(objective: Objective, rows: RowSample, point: Points) -> None:
-    """Classes that are wholly separable say nothing of how large the coefficients are."""
+def _maximum_likelihood(problem: "_Problem", point: Points) -> _Start:
+    """Refuses classes that are wholly separable, which say nothing of how large the coefficients are."""
+    objective, rows = problem.objective, problem.rows
     unpenalised = Objective(rows, objective.spec.for_training_set(), 1).solve(np.zeros(1), point).points
     if not len(unpenalised) or objective.family.separates(rows.outcome, rows.predictor(unpenalised)[0]):
         raise DataError(f"Binomial intervals do not hold where the columns separate the classes. {_REMEDY}")
+    return problem.at(objective.theta(unpenalised)[0], rows.predictor(unpenalised))
+
+
+def _widening(firth: _Start, likeliest: _Start, coefficients_per_row: float) -> float:
+    """A factor on the errors, for classes so nearly separable that Firth's correction flattens the fit too much.
+
+    The rows' total information falls about inversely with the coefficients' size, so its ratio measures how far the
+    two fits are apart. The share that comes from the number of coefficients alone does no harm, and is left out.
+    """
+    return max(float(firth.weights.sum() / likeliest.weights.sum()) * (1 - coefficients_per_row), 1.0)
 
 
 class _Problem:
