@@ -120,8 +120,8 @@ class PluginLasso:
 
     def _lasso(self, problem: Sample, penalties: np.ndarray, halved: bool) -> tuple[float, np.ndarray, np.ndarray]:
         """λ and the factors that penalise each coefficient, in the data's units, this much; and the columns kept."""
-        deviation = problem.statistics.deviation
-        factors = penalties / np.where(deviation > 0, deviation, np.abs(problem.statistics.mean))
+        scale = problem.statistics.scale
+        factors = penalties / np.where(scale > 0, scale, np.abs(problem.statistics.mean))
         factors[np.isnan(factors)] = np.inf
         lam = float(factors[np.isfinite(factors)].mean())
         spec = replace(self.spec, penalty=replace(self.spec.penalty, factors=factors / lam))
