@@ -12,7 +12,7 @@ from shrinkpath.errors import ConvergenceError, DataError
 from shrinkpath.families import Binomial, Family, Poisson
 from shrinkpath.fitting import grids
 from shrinkpath.fitting.method import Description
-from shrinkpath.fitting.objective import Objective
+from shrinkpath.fitting.objective import Objective, Specification
 from shrinkpath.fitting.stopping import EarlyStop, Solution, Stopping
 from shrinkpath.fitting.traces import NEGLIGIBLE
 from shrinkpath.lazy import lazy
@@ -43,7 +43,14 @@ class Generalized(Structured):
             )
 
     def bind(self, sample: Sample, point_count: int) -> "GeneralizedFitter":
-        return GeneralizedFitter(self, Objective(sample, self.spec, point_count))
+        return GeneralizedFitter(self, Objective(sample, self._with_free_columns_marked(), point_count))
+
+    def _with_free_columns_marked(self) -> Specification:
+        """A factor of 0 is how the results know a column that the penalty does not touch."""
+        if self.sparsity:
+            return self.spec
+        factors = np.where(abs(self.matrix).sum(axis=0) > 0, 1.0, 0.0)
+        return replace(self.spec, penalty=replace(self.spec.penalty, factors=factors))
 
 
 class GeneralizedFitter(StructuredFitter):
