@@ -132,6 +132,12 @@ MODELS = {
     "trend": lambda d: shrinkpath.TrendFilter("y ~ x", d, order=2).fit(0.002),
     "dated_steps": lambda d: shrinkpath.TrendFilter("y ~ day", d, order=0).fit(0.03),
     "lars": lambda d: Lars("y ~ x + z + g", d).fit(0.05),
+    "stepwise": lambda d: shrinkpath.Stepwise("sick ~ x + z * g", d, family="binomial", direction="both").fit("aic"),
+    "best_subset": lambda d: shrinkpath.BestSubset("y ~ x + z + k + g", d).cv(3).at("min"),
+    "mcp": lambda d: shrinkpath.MCP("y ~ x + z + g", d).fit(0.1),
+    "scad": lambda d: shrinkpath.SCAD("count ~ x + z + g", d, family="poisson", l1_ratio=0.8).fit(0.1),
+    "sparse_group": lasso("y ~ x + g + size", 0.05, groups="terms", sparsity=0.5),
+    "plugin": lasso("y ~ x + z + g", "plugin"),
 }
 
 
