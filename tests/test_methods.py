@@ -262,3 +262,9 @@ def test_every_tuned_curve_is_plotted_against_its_own_norm():
     drawn = [line.get_xdata() for line in cv.plot("norm", ax=Figure().subplots()).lines]
     for _, curve in cv.table.groupby("sparsity"):
         assert any(np.array_equal(places, curve["norm"]) for places in drawn)
+
+
+@pytest.mark.parametrize("member", ["lambda_min", "lambda_1se"])
+def test_a_search_by_size_has_no_lambda(member):
+    with pytest.raises(DataError, match="indexed by size"):
+        getattr(cross_validated("Stepwise"), member)

@@ -57,6 +57,8 @@ class _Cell(NamedTuple):
 
     @property
     def lam(self) -> float:
+        if self.curve.fitter.axis == SIZE:
+            raise DataError('This path is indexed by size, and has no lambda. Use best["size"], or at("1se").nonzero.')
         return float(self.curve.path.points.lambdas[self.position])
 
     @property
@@ -229,7 +231,8 @@ class CrossValidation(Immutable):
             return pd.Series(axis.of(curve.path.points), name=axis.name)
         if curve.path is self._winner.path:
             return self._selector.places(x)
-        return Selector(self._selector.data, curve.fitter.on_own_axis, curve.path, self._selector.request).places(x)
+        like = self._selector  # its type knows which norm the method has
+        return type(like)(like.data, curve.fitter.on_own_axis, curve.path, like.request).places(x)
 
     def _marks(self, places: pd.Series) -> dict[str, float]:
         return {rule: float(places.iloc[cell.position]) for rule, cell in self._chosen.items()}
