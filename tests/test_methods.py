@@ -230,8 +230,13 @@ def test_cross_validations_compare_with_the_lasso(name):
 
 
 @pytest.mark.parametrize("name", WITH_PATHS)
-def test_a_report_is_written(name, tmp_path):
-    assert "Cross-validation" in cross_validated(name).report(tmp_path / "report.html").read_text()
+def test_a_report_is_written(name, tmp_path, monkeypatch):
+    # Rendering is slow, and the same for every method.
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    page = cross_validated(name).report(tmp_path / "report.html").read_text()
+    assert ("Trend" if name == "TrendFilter" else "Effect of g") in page
+    assert len(figures) >= 4 and all(figure.axes[0].has_data() for figure in figures)
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -262,6 +267,15 @@ def test_every_tuned_curve_is_plotted_against_its_own_norm():
     drawn = [line.get_xdata() for line in cv.plot("norm", ax=Figure().subplots()).lines]
     for _, curve in cv.table.groupby("sparsity"):
         assert any(np.array_equal(places, curve["norm"]) for places in drawn)
+
+
+def test_trends_compare_by_their_values_and_show_their_knots():
+    fits = {f"order {order}": build("TrendFilter", order=order).fit(0.02) for order in (0, 1)}
+    both = compare(**fits)
+    for name, fit in fits.items():
+        np.testing.assert_array_equal(both.coefs[name], fit.coef)
+    knots = {t for fit in fits.values() for t in fit.selected}
+    assert set(both.summary(top=ROWS).tables["Coefficients"]["term"]) == set(map(str, knots))
 
 
 @pytest.mark.parametrize("member", ["lambda_min", "lambda_1se"])

@@ -18,6 +18,7 @@ from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.posterior import Posterior, draws_of, readable_medians
 from shrinkpath.results.summaries import capitalised
+from shrinkpath.results.trends import TrendFit
 
 
 class Comparison(Immutable):
@@ -44,6 +45,9 @@ class Comparison(Immutable):
     def _side_by_side(self, scaled: bool) -> pd.DataFrame:
         columns = {}
         for name, fit in self._fits.items():
+            if isinstance(fit, TrendFit):  # what it selects is its knots
+                columns[name] = fit.knots.abs().reindex(fit.coef.index, fill_value=0) if scaled else fit.coef
+                continue
             if isinstance(fit, Posterior):
                 schema, readable = draws_of(fit).schema, readable_medians(fit)
             else:

@@ -3,10 +3,11 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from shrinkpath.data.trends import TrendPoints
 from shrinkpath.errors import DataError
-from shrinkpath.results.fit import Fit
+from shrinkpath.results.fit import Fit, estimate_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,12 +18,16 @@ _MOST_EFFECTS = 8
 def panels_of(fit: Fit, has_rows: bool) -> dict[str, Callable[["Axes"], object]]:
     """By caption. Each draws on the axes that it is given."""
 
-    def draw(kind: str, ax: "Axes", term: str | None = None) -> None:
-        fit.plot(kind, ax=ax, term=term).set_title("")  # the caption says it
+    def draw(kind: str, ax: "Axes", **keywords: Any) -> None:
+        fit.plot(kind, ax=ax, **keywords).set_title("")  # the caption says it
 
-    panels: dict[str, Callable[[Axes], object]] = {"Coefficients": partial(draw, "coefficients")}
-    for term in _strongest_terms(fit):
-        panels[f"Effect of {term}"] = partial(draw, "effect", term=term)
+    panels: dict[str, Callable[[Axes], object]] = {}
+    if isinstance(estimate_of(fit).point, TrendPoints):
+        panels["Trend"] = partial(draw, "trend")
+    else:
+        panels["Coefficients"] = partial(draw, "coefficients")
+        for term in _strongest_terms(fit):
+            panels[f"Effect of {term}"] = partial(draw, "effect", term=term)
     if has_rows:
         kind = fit.family.diagnostic_plot
         caption = "ROC curve" if kind == "roc" else kind.capitalize()
