@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.data.points import Points, Selection
+from shrinkpath.data.products import library_product
 from shrinkpath.design import Design
 
 # Whether t counts days since 1970, and if so whether its dates had a time zone.
@@ -78,7 +79,8 @@ class TrendPoints(Points):
         return out
 
     def predictor(self, design: Design, offset: np.ndarray | None = None) -> np.ndarray:
-        eta = self.values(design.dense()[0])[:, None]
+        (t,) = library_product(design, np.arange(1), np.ones((1, 1)))  # `design.dense` would compile a kernel
+        eta = self.values(t)[:, None]
         return eta if offset is None else eta + offset
 
     def labels(self, t: np.ndarray, name: object) -> pd.Index:
