@@ -400,3 +400,12 @@ def test_a_posterior_shows_levels():
     assert set(plotted(posterior)[1]) == {"z", *levels, "w"}
     assert levels[-1] in repr(posterior.summary()) and ">=" not in repr(posterior.summary())
     assert_allclose(compare(posterior).coefs["fit 1"], table["estimate"])
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_a_step_at_every_value_gives_an_effect_at_every_value(order):
+    d = policies()
+    effects = Lasso(f"y ~ fused(age, order={order})", d).fit(0).effects()
+    by_age = d.groupby("age")["y"]
+    assert effects["rows"].tolist() == by_age.size().tolist()
+    assert_allclose(effects["effect"], by_age.mean() - by_age.mean().iloc[0], atol=1e-6)

@@ -34,6 +34,7 @@ class Fusion:
     exact: bool = True  # the columns can give each value at fit an effect of its own
     at_quantiles: bool = False
     is_date: bool = False
+    second_highest: float | None = None  # where it is the only value inside the range that is not an edge
 
     @property
     def plain_width(self) -> int:
@@ -55,7 +56,9 @@ class Fusion:
         """The values at which the term's effect is shown."""
         if self.levels is not None:
             return np.arange(len(self.levels), dtype=np.float64)
-        return np.union1d(self.edges, [self.highest]) if self.order else self.edges
+        if not self.order:
+            return self.edges
+        return np.union1d(self.edges, [x for x in (self.second_highest, self.highest) if x is not None])
 
     @property
     def point_names(self) -> list[str]:

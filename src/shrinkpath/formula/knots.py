@@ -141,7 +141,9 @@ class FusedRequest:
     def _at_each(self, values: np.ndarray) -> Fusion:
         """Just enough columns to give each value an effect of its own."""
         order = min(self.order, len(values) - 1)
-        return Fusion(order, self.monotone, values[: len(values) - order], float(values[-1]), is_date=self.is_date)
+        edges, highest = values[: len(values) - order], float(values[-1])
+        second_highest = float(values[-2]) if order == 2 else None
+        return Fusion(order, self.monotone, edges, highest, is_date=self.is_date, second_highest=second_highest)
 
 
 def _is_fused(node: Node) -> bool:
