@@ -1,5 +1,6 @@
 """Costs that are held to a limit rather than raced: formula overhead, start-up and peak memory."""
 
+import compileall
 import multiprocessing
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+import shrinkpath
 from benchmarks.contenders.run_shrinkpath import model_builder, prepare
 from benchmarks.data import generate
 from benchmarks.problem import Problem, load, save
@@ -73,6 +75,7 @@ def _fit_on_path(problem):
 def start_up(workload, compiling):
     """A new process that imports shrinkpath and fits one small path."""
     problem = generate(workload)
+    compileall.compile_dir(Path(shrinkpath.__file__).parent, quiet=1)  # as an installer does
     with tempfile.TemporaryDirectory() as directory:
         np.save(f"{directory}/X.npy", problem.X)
         np.save(f"{directory}/y.npy", problem.y)

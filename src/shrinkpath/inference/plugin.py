@@ -23,6 +23,8 @@ _MOST_PASSES = 15
 _TOLERANCE = 1e-8
 # Residuals below this share of the response's size are rounding error.
 _EXACT = 1e-7
+# The variance inflation factor past which the normal equations lose digits that matter.
+_ILL_CONDITIONED = 1e4
 
 
 class Selection(NamedTuple):
@@ -55,12 +57,22 @@ class PluginLasso:
         if self.spec.intercept:
             responses = responses - (responses @ weights)[..., None]
         x = self.columns(columns)
-        gram = (x * weights) @ x.T
+        gram = self._gram(columns, x)
         scale = gram.diagonal() ** -0.5
         inverse = np.linalg.pinv(gram * np.outer(scale, scale), 1e-12, hermitian=True) * np.outer(scale, scale)
-        for _ in range(2):  # the second round removes what the normal equations lose to rounding
+        # A second round removes what the normal equations lose to rounding.
+        for _ in range(2 if (inverse.diagonal() > _ILL_CONDITIONED * scale**2).any() else 1):
             responses = responses - (responses * weights) @ x.T @ inverse @ x
         return responses, round(np.sum(inverse * gram))
+
+    def _gram(self, columns: np.ndarray, x: np.ndarray) -> np.ndarray:
+        if self._moments is None:
+            return (x * self.sample.weights) @ x.T
+        deviation = self._moments.deviation[columns]
+        mean = self._moments.mean[columns] - self._center[columns]
+        return self._moments.correlation[np.ix_(columns, columns)] * np.outer(deviation, deviation) + np.outer(
+            mean, mean
+        )
 
     def score_variance(self, scores: np.ndarray) -> np.ndarray:
         """The variance of each row's weighted sum, from its terms, which are independent between clusters."""
@@ -113,8 +125,9 @@ class PluginLasso:
             before = columns
             lam, own_factors, columns = self._lasso(problem, threshold * penalties, halved=number == 0)
             columns = np.union1d(columns, free)
-            residuals = self.residuals(response, columns)[0]
-            if number > 0 and np.array_equal(columns, before):
+            if not np.array_equal(columns, before):
+                residuals = self.residuals(response, columns)[0]
+            elif number > 0:
                 break
         return Selection(lam, own_factors, columns, residuals)
 

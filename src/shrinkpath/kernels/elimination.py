@@ -2,7 +2,32 @@
 
 import numpy as np
 
-from shrinkpath.kernels.compile import InInts, InMatrix, InVector, Mask, Vector, kernel
+from shrinkpath.kernels.compile import InInts, InMatrix, InVector, Mask, Matrix, Vector, kernel
+from shrinkpath.kernels.vectors import clear, subtract_product
+
+
+@kernel
+def add_basis_vector(
+    known: Vector, scale: float, loadings: Matrix, effects: Matrix, recipes: Matrix, coefficients: Matrix
+) -> None:
+    """A step of Cholesky's method, for a column with these `known` products with the earlier vectors.
+
+    The next row of `loadings` and of `effects` comes holding its products with the columns and with the residuals.
+    """
+    size = known.size
+    subtract_product(loadings, known, loadings[size])
+    recipe = recipes[size, : size + 1]
+    clear(recipe)
+    subtract_product(recipes, known, recipe[:size])
+    recipe[size] = 1.0
+    for j in range(loadings.shape[1]):
+        loadings[size, j] *= scale
+    for k in range(effects.shape[1]):
+        effects[size, k] *= scale
+    for j in range(size + 1):
+        recipe[j] *= scale
+        for k in range(effects.shape[1]):
+            coefficients[j, k] += recipe[j] * effects[size, k]
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath import parallel
 from shrinkpath.data import arrays
@@ -72,7 +72,7 @@ class Predictor:
         """An error for each draw: σ times evenly spread normal scores, which repeat and beat random ones."""
         sigma = self._value.sigma.ravel()
         shuffled = np.argsort(np.arange(len(sigma)) * _GOLDEN_RATIO % 1)
-        return np.asarray(sigma * ndtri((shuffled + 0.5) / len(sigma)))
+        return np.asarray(sigma * scipy.special.ndtri((shuffled + 0.5) / len(sigma)))
 
     def _spreads(self, new: Any, rows: NewData, weights: Any) -> np.ndarray:
         """The noise level of each complete row, over σ."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import gammaln
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath.data.points import Points
 from shrinkpath.errors import DataError
@@ -32,7 +32,11 @@ class _Criteria(Criteria):
         # Among more than half of the possible breaks, the count of models would fall again and reward interpolation.
         possible = self._most - self._fewest
         breaks = np.clip(df - self._fewest, 0, possible / 2)
-        log_models = gammaln(possible + 1) - gammaln(breaks + 1) - gammaln(possible - breaks + 1)
+        log_models = (
+            scipy.special.gammaln(possible + 1)
+            - scipy.special.gammaln(breaks + 1)
+            - scipy.special.gammaln(possible - breaks + 1)
+        )
         return super().values("bic", points, df) + 2 * log_models
 
     def _cp_dispersion(self) -> float:

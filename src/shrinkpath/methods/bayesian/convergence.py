@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy  # loads its slow `special` module only on first use
 
 from shrinkpath import parallel
 from shrinkpath.kernels.mixing import diagnose
@@ -30,7 +30,7 @@ def mixing(draws: np.ndarray, varying: np.ndarray) -> Mixing:
     chains, length, quantities = draws.shape
     even = draws[:, length % 2 :]
     count = chains * even.shape[1]
-    scores = ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    scores = scipy.special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
     found = Mixing(np.full(quantities, np.nan), np.full(quantities, np.nan))
 
     def judge(part: slice) -> None:

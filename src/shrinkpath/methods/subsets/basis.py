@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.kernels.branching import DEPENDENT
-from shrinkpath.kernels.elimination import add_outer_products, quadratic_forms
+from shrinkpath.kernels.elimination import add_basis_vector, add_outer_products, quadratic_forms
 from shrinkpath.methods.subsets.terms import Terms
 from shrinkpath.solver.problems import MomentProblem, Problem
 
@@ -134,18 +134,15 @@ class Basis:
         return np.flatnonzero(aliased)
 
     def _activate(self, column: int) -> None:
-        size = self.size
+        size, gram = self.size, self.gram
         known = self.loadings[:, column].copy()
-        pivot = self.gram.squares[column] - known @ known
-        if pivot <= self.gram.floors[column] or size == len(self._active):
+        pivot = gram.squares[column] - known @ known
+        if pivot <= gram.floors[column] or size == len(self._active):
             return
-        self.least_pivot = min(self.least_pivot, pivot / self.gram.squares[column])
-        scale = pivot**-0.5
-        self._loadings[size] = (self.gram.row(column) - known @ self.loadings) * scale
-        self._effects[size] = self.scores[:, column] * scale
-        self._recipes[size, :size] = known @ self.recipes * -scale
-        self._recipes[size, size] = scale
-        self._coefficients[: size + 1] += self._recipes[size, : size + 1, None] * self._effects[size]
+        self.least_pivot = min(self.least_pivot, pivot / gram.squares[column])
+        self._loadings[size] = gram.row(column)
+        self._effects[size] = self.scores[:, column]
+        add_basis_vector(known, pivot**-0.5, self._loadings, self._effects, self._recipes, self._coefficients)
         self._active[size] = column
         self._update_residuals(-1.0, size)
         self.size += 1
