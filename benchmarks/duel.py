@@ -1,7 +1,9 @@
 """A race in which each contender is a few lines of Python or R, and one function scores what they all return."""
 
 import importlib
+import os
 import pkgutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -50,10 +52,24 @@ class InR:
                 )
             script = [PEERS / "r/bin/Rscript", ROOT / "benchmarks/contenders/duel.R"]
             command = [*script, folder, self.name, self.setup, self.run, self.answer, str(rules.budget)]
-            subprocess.run(command, timeout=rules.timeout, check=True, capture_output=True, text=True)
+            _run_with_workers(command, rules.timeout)
             seconds, rank, *rest = np.fromfile(folder / ".answer")
         shape, values = rest[: int(rank)], rest[int(rank) :]
         return seconds, np.reshape(values, np.array(shape, int), order="F")
+
+
+def _run_with_workers(command, timeout):
+    """A timeout also ends the processes that the peer has forked, which would slow the next contender."""
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, process_group=0
+    ) as peer:
+        try:
+            _, errors = peer.communicate(timeout=timeout)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            os.killpg(peer.pid, signal.SIGKILL)
+            raise
+    if peer.returncode:
+        raise subprocess.CalledProcessError(peer.returncode, command, stderr=errors)
 
 
 @dataclass(frozen=True)
