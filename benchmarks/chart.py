@@ -14,13 +14,11 @@ def main(results, picture):
     figure = Figure(figsize=(8, 1 + 0.24 * len(races)), layout="constrained")
     ax = figure.subplots()
     ax.hlines(names, 1, ratios, color="0.75")
-    ax.plot(ratios, names, "o", label="measured")
-    ax.plot([race["target"] for race in races], names, "|", color="black", markersize=9, label="target")
+    ax.plot(ratios, names, "o")
     ax.axvline(1, color="0.4", linewidth=0.8)
     ax.set(xscale="log", xlabel="fastest peer's time / shrinkpath's time", ymargin=0.03)
     ticks = [0.5, 1, 2, 5, 10, 20, 50]
     ax.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
-    ax.legend(loc="lower right")
     figure.savefig(picture, dpi=90)
 
 

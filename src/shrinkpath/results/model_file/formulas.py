@@ -24,7 +24,7 @@ _FEW_VALUES = 20
 
 def refuse_training_rows(encoder: Encoder, rows: int) -> None:
     """What `x.dropna()` or `x.unique()` leaves in a term is the data itself."""
-    for expression in encoder._plan.expressions:
+    for expression in encoder.plan.expressions:
         statistics = [statistic_of(node) for node in walk(expression.root) if isinstance(node, Call) and node.frozen]
         sizes = [np.size(statistic) for statistic in statistics]
         require(
@@ -44,15 +44,15 @@ def _levels(levels: list, suffixes: list[str], coding: int | np.ndarray) -> Leve
 
 
 def _encoder_parts(encoder: Encoder) -> dict[str, Any]:
-    layout = encoder._layout
+    layout = encoder.layout
     if markers := len(encoder._block.marked):  # an encoder adds these columns itself
         layout = replace(
             layout, pieces=layout.pieces[:-1], names=layout.names[:-markers], terms=layout.terms[:-markers]
         )
     return {
-        "plan": encoder._plan,
+        "plan": encoder.plan,
         "layout": layout,
-        "factors": encoder._factors,
+        "factors": encoder.factors,
         "classes": encoder._classes,
         "full": encoder._full,
         "imputation": encoder.imputation,
@@ -60,8 +60,8 @@ def _encoder_parts(encoder: Encoder) -> dict[str, Any]:
 
 
 def _check_encoder(encoder: Encoder) -> None:
-    plan, layout, block = encoder._plan, encoder._layout, encoder._block
-    require(encoder._factors.keys() <= plan.variables.keys(), "a factor is not among the formula's variables")
+    plan, layout, block = encoder.plan, encoder.layout, encoder._block
+    require(encoder.factors.keys() <= plan.variables.keys(), "a factor is not among the formula's variables")
     if block.medians is not None:
         require_array(block.medians, (len(block.names),), "the medians")
     fused = [piece.variable for piece in layout.pieces if isinstance(piece, FusedPiece)]
@@ -74,11 +74,11 @@ def _check_encoder(encoder: Encoder) -> None:
             filled = piece.stop
         elif isinstance(piece, FusedPiece):
             is_factor = piece.fusion.levels is not None
-            fits = piece.variable in plan.variables and is_factor == (piece.variable in encoder._factors)
+            fits = piece.variable in plan.variables and is_factor == (piece.variable in encoder.factors)
             require(fits, "a fused term does not match its variable")
         else:
             for part in piece.parts:
-                _check_part(part, plan.variables[part.variable], encoder._factors.get(part.variable))
+                _check_part(part, plan.variables[part.variable], encoder.factors.get(part.variable))
     require(filled == len(block.names) + len(block.marked), "the numeric columns do not match their names")
     width = sum(piece.width for piece in layout.pieces)
     require(width == len(layout.names) == len(layout.terms), "the formula's columns do not match their names")
