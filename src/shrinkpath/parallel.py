@@ -106,7 +106,7 @@ def _single_threaded_blas() -> Iterator[int]:
     with _shared_limit as shared:
         own = _limit_this_thread()
         try:
-            yield min(shared + own, default=os.cpu_count() or 1)
+            yield min(shared + own or [os.cpu_count() or 1])
         finally:
             _restore(_blas().per_thread, own)
 
