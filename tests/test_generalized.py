@@ -110,7 +110,8 @@ def test_every_way_to_give_the_penalty_agrees():
     data, D = frame(), CHAIN[:3].copy()
     named = pd.DataFrame(D[:, :4], columns=list("abcd"))[list("dbca")]
     edges = [("a", "b"), ("c", "b"), ("c", "d")]
-    forms = [{"D": D.tolist()}, {"D": sparse.coo_matrix(D)}, {"D": pd.DataFrame(D)}, {"D": named}, {"edges": edges}]
+    unnamed = pd.DataFrame(D, copy=True)  # pandas 2 would share the array
+    forms = [{"D": D.tolist()}, {"D": sparse.coo_matrix(D)}, {"D": unnamed}, {"D": named}, {"edges": edges}]
     model = GeneralizedLasso("y ~ .", data, D=D)
     D[:] = 0  # the model has its own copy
     expected = model.fit(0.05).coef
