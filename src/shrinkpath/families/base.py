@@ -305,13 +305,13 @@ class Likelihood:
         self.family, self.y, self.weights = family, y, weights
 
     @lazy
-    def _saturated(self) -> float:
+    def saturated(self) -> float:
         return self.family.saturated_loss(self.y, self.weights)
 
     def evaluate(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Half the mean deviance for each λ, and its gradient in η. May overwrite η."""
         loss, gradient = self.family.loss_and_gradient(self.y, self.weights, eta)
-        return loss - self._saturated, gradient
+        return loss - self.saturated, gradient
 
     def curvature(self, eta: np.ndarray, expected: bool = False) -> np.ndarray:
         """The diagonal part of the Hessian in η, or of Fisher's information if `expected`."""

@@ -18,8 +18,3 @@ class CompiledLikelihood(Likelihood):
         gradient, loss = np.ascontiguousarray(eta), np.empty(len(eta))
         losses.evaluate(self.row_loss, gradient, np.empty((len(losses.WORK_ROWS), len(self.weights))), loss)
         return loss - self.saturated, gradient
-
-    @property
-    def saturated(self) -> float:
-        """What `row_loss` gives for a perfect fit."""
-        return self._saturated

@@ -42,7 +42,7 @@ class PartialLikelihood(Likelihood):
         if efron:
             earlier = np.arange(len(events)) - self.sets.first_events[slots]
             tied_weight = tied_weight * (1 - earlier / ties)
-        self._saturated = float(self.mean_weights @ np.log(tied_weight))
+        self.saturated = float(self.mean_weights @ np.log(tied_weight))
 
     def evaluate(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [self._loss_and_gradient(risks) for risks in self._risks(eta[:, 0])]
@@ -151,7 +151,7 @@ class PartialLikelihood(Likelihood):
         gradient, denominators = self._expected_events(risks)
         gradient -= self.event_weights
         loss = np.log(denominators, out=denominators) @ self.mean_weights - risks.event_term
-        return loss - self._saturated, gradient
+        return loss - self.saturated, gradient
 
     def _pooled_sums(self, risks: _Risks, columns: np.ndarray, factors: np.ndarray, pools: np.ndarray) -> np.ndarray:
         values = np.multiply(columns, risks.values, order="C")
