@@ -11,7 +11,7 @@ import matplotlib
 HERE = Path(__file__).resolve().parent
 
 matplotlib.use("agg")
-for page in HERE.parent.glob("*.md"):
+for page in [HERE.parents[1] / "README.md", *HERE.parent.glob("*.md")]:
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
     if "savefig" in code:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
