@@ -3,50 +3,59 @@
 import argparse
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from benchmarks import frames, report
-from benchmarks.duel import all_duels, fight
+from benchmarks import report
+from benchmarks.duel import Duel, fight
 from benchmarks.growth import GROWTH_SUITES
 from benchmarks.limits import LIMIT_SUITES
+from benchmarks.lineup import limit_threads
 from benchmarks.race import Rules, race
-from benchmarks.workloads import REAL, SUITES, sweep
+from benchmarks.suites import DRAWN_SUITES, FIXED_SUITES, TARGET_MEANS, rows
 
-SWEEP_TIMEOUT = 60
+SWEEP_RULES = Rules(budget=0.3, timeout=60)
 MEASURED_SUITES = LIMIT_SUITES | GROWTH_SUITES
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("filters", nargs="*", help="run only the rows whose name contains one of these")
-    add(
-        "--suite", nargs="+", default=["main"], choices=[*SUITES, *MEASURED_SUITES, "methods", "frames", "sweep", "all"]
-    )
+    add("filters", nargs="*", help="run only the rows whose name contains one of these, in any case")
+    add("--suite", nargs="+", default=["main"], choices=[*FIXED_SUITES, *DRAWN_SUITES, *MEASURED_SUITES, "all"])
     add("--list", action="store_true", help="print the rows' names and stop")
     add("--seed", type=int, default=0, help="of the sweep and the frames")
     add("--count", type=int, default=30, help="random problems in the sweep, or data sets among the frames")
-    add("--budget", type=float, default=Rules.budget, help="seconds of warm repeats for each contender")
-    add("--timeout", type=float, help=f"seconds a contender ({Rules.timeout:g}; {SWEEP_TIMEOUT} in a sweep)")
+    add("--budget", type=float, help=f"seconds of warm repeats ({Rules.budget:g}; {SWEEP_RULES.budget:g} in a sweep)")
+    add("--timeout", type=float, help=f"seconds a contender ({Rules.timeout:g}; {SWEEP_RULES.timeout:g} in a sweep)")
+    add("--threads", type=int, choices=[1], help="hold every contender to one thread")
     add("--reuse-peers", action="store_true", help="take the peers' times and the grid from the last run")
     add("--all-peers", action="store_true", help="time glum, celer and skglm too")
     add("--tight-glmnet", action="store_true", help="time glmnet tightened to our accuracy too")
-    add("--shrink", type=int, default=1, help="divide rows and columns by this, to try the harness quickly")
+    add(
+        "--shrink",
+        type=int,
+        default=1,
+        help="divide the workloads' rows and columns by this, to try the harness quickly",
+    )
     add("--json", type=Path, help="save the results here")
-    add("--markdown", type=Path, help="save the tables here")
+    add("--markdown", type=Path, nargs="?", const=Path("-"), help="print tables for the docs, or save them here")
     return parser.parse_args()
 
 
 def select(args):
-    """The workloads and duels to race, and the limits to check by name."""
-    suites = [*SUITES, *MEASURED_SUITES, "methods"] if "all" in args.suite else args.suite
-    race_suites = {**SUITES, "sweep": [*sweep(args.seed, args.count), *REAL]}
+    """The workloads and duels to race by suite, and the limits to check by name."""
+    suites = [*FIXED_SUITES, *MEASURED_SUITES] if "all" in args.suite else args.suite
 
     def wanted(name):
-        return not args.filters or any(text in name for text in args.filters)
+        return not args.filters or any(text.lower() in name.lower() for text in args.filters)
 
-    workloads = [each for suite in suites for each in race_suites.get(suite, []) if wanted(each.name)]
+    racing = {}
+    for suite in suites:
+        if suite in MEASURED_SUITES:
+            continue
+        if chosen := [row for row in rows(suite, args.seed, args.count) if wanted(row.name)]:
+            racing[suite] = chosen
     checks = {
         name: (measure, workload.shrunk(args.shrink))
         for suite in suites
@@ -54,51 +63,63 @@ def select(args):
         for workload in measured_on
         if wanted(name := f"{label}: {workload.name}")
     }
-    duels = all_duels() if "methods" in suites else []
-    if "frames" in suites:
-        duels += frames.draw(args.seed, args.count)
-    duels = [duel for duel in duels if wanted(duel.name)]
-    return [workload.shrunk(args.shrink) for workload in workloads], duels, checks
+    return racing, checks
 
 
 def show_progress(row):
     print(*filter(None, row.values()), sep="  ", file=sys.stderr, flush=True)
 
 
-def main():
-    args = parse_arguments()
-    workloads, duels, checks = select(args)
-    if not (workloads or duels or checks):
-        sys.exit("No row matches. Use --list to see the names in a suite.")
-    if args.list:
-        print(*(each.name for each in [*workloads, *duels]), *checks, sep="\n")
-        return
+def run_suite(suite, chosen, args):
+    defaults = SWEEP_RULES if suite == "sweep" else Rules()
+    budget = defaults.budget if args.budget is None else args.budget
+    timeout = args.timeout or defaults.timeout
+    rules = Rules(budget, timeout, args.reuse_peers, args.all_peers, args.tight_glmnet, args.threads)
+    races = []
+    for row in chosen:
+        if args.threads:  # a row's own target is for two threads; with one, it need only tie
+            row = replace(row, target=1)
+        races.append(fight(row, rules) if isinstance(row, Duel) else race(row.shrunk(args.shrink), rules))
+        show_progress(report.race_row(races[-1]))
+    if suite == "sweep":
+        races.sort(key=lambda each: each.ratio or 0)
+    return races
 
-    sweeping = "sweep" in args.suite
-    timeout = args.timeout or (SWEEP_TIMEOUT if sweeping else Rules.timeout)
-    rules = Rules(args.budget, timeout, args.reuse_peers, args.all_peers, args.tight_glmnet)
-    races, measurements = [], {}
-    for workload in workloads:
-        races.append(race(workload, rules))
-        show_progress(report.race_row(races[-1]))
-    for duel in duels:
-        races.append(fight(duel, rules))
-        show_progress(report.race_row(races[-1]))
+
+def run_checks(checks):
+    measurements = {}
     for name, (measure, workload) in checks.items():
         found = measure(workload)
-        rows = {f"{name}: {part}": each for part, each in found.items()} if isinstance(found, dict) else {name: found}
-        measurements |= rows
-        for row in rows.items():
-            show_progress(report.limit_row(*row))
-    if sweeping:
-        races.sort(key=lambda each: each.ratio or 0)
+        parts = {f"{name}: {part}": each for part, each in found.items()} if isinstance(found, dict) else {name: found}
+        measurements |= parts
+        for part in parts.items():
+            show_progress(report.limit_row(*part))
+    return measurements
 
-    print("\n" + report.render(races, measurements, "simple"))
-    if args.markdown:
-        args.markdown.write_text(report.render(races, measurements, "github"))
+
+def main():
+    args = parse_arguments()
+    racing, checks = select(args)
+    if not (racing or checks):
+        sys.exit("No row matches. Use --list to see the names in a suite.")
+    if args.list:
+        print(*(row.name for chosen in racing.values() for row in chosen), *checks, sep="\n")
+        return
+
+    if args.threads:
+        limit_threads(args.threads)
+    suites = {suite: run_suite(suite, chosen, args) for suite, chosen in racing.items()}
+    measurements = run_checks(checks)
+
+    target_means = {suite: TARGET_MEANS.get((suite, args.threads)) for suite in suites}
+    print("\n" + report.render(suites, measurements, target_means))
+    if args.markdown == Path("-"):
+        print(report.markdown(suites, measurements))
+    elif args.markdown:
+        args.markdown.write_text(report.markdown(suites, measurements))
     if args.json:
         results = {
-            "races": [{**asdict(each), "ratio": each.ratio} for each in races],
+            "races": [{**asdict(each), "ratio": each.ratio} for races in suites.values() for each in races],
             "limits": {name: asdict(each) for name, each in measurements.items()},
         }
         args.json.write_text(json.dumps(results, indent=1))

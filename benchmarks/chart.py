@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 def main(results, picture):
     races = [race for race in json.loads(Path(results).read_text())["races"] if race["ratio"]]
     races.sort(key=lambda race: race["ratio"])
-    names, ratios = [race["workload"] for race in races], [race["ratio"] for race in races]
+    names, ratios = [race["label"] for race in races], [race["ratio"] for race in races]
     figure = Figure(figsize=(8, 1 + 0.24 * len(races)), layout="constrained")
     ax = figure.subplots()
     ax.hlines(names, 1, ratios, color="0.75")

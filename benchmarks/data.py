@@ -57,6 +57,24 @@ def generate(workload):
     )
 
 
+def standardized_columns(workload, rng):
+    """Dense columns with mean 0 and variance 1, which every peer scales alike."""
+    X = _columns(workload, rng)
+    constant = np.ptp(X, axis=0) == 0  # short binary columns can be, and several peers refuse them
+    X[0, constant] = 1 - X[0, constant]
+    return np.asfortranarray((X - X.mean(axis=0)) / X.std(axis=0))
+
+
+def falling_signal(X):
+    """The sum of effects that alternate in sign, and fall by a tenth from each column to the next."""
+    return X @ (-np.exp(-0.1)) ** np.arange(X.shape[1])
+
+
+def noisy_response(family, signal, rng):
+    """A response whose linear predictor is this signal, scaled to the family's usual strength."""
+    return _response(family, SIGNAL_SD[family] * signal / signal.std(), rng)
+
+
 def _columns(workload, rng):
     n, p, rho = workload.n, workload.p, workload.correlation
     if workload.columns == "sparse":

@@ -1,8 +1,7 @@
 """A race in which each contender is a few lines of Python or R, and one function scores what they all return."""
 
-import importlib
 import os
-import pkgutil
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import duels
 from benchmarks.lineup import PEERS, ROOT
-from benchmarks.race import Entry, Race
+from benchmarks.race import Entry, Race, memory_file, recall, remember
 from benchmarks.timing import best_time
+from shrinkpath import ConvergenceError, DataError
 
 NOT_INSTALLED = 3  # the exit status of duel.R
 
@@ -76,7 +75,7 @@ def _run_with_workers(command, timeout):
 class Duel:
     """`error(data, answer)` is the accuracy shown beside each time, in plain NumPy: 0 for an exact answer."""
 
-    name: str
+    label: str
     target: float | None
     data: Callable[[], dict]
     ours: InPython
@@ -84,19 +83,26 @@ class Duel:
     error: Callable
     # For samplers, whose runs differ in worth: the units of work in an answer. Times are then for each unit.
     work: Callable | None = None
+    seed: int = 0  # of the data
 
-
-def all_duels():
-    modules = (
-        importlib.import_module(f"{duels.__name__}.{found.name}") for found in pkgutil.iter_modules(duels.__path__)
-    )
-    return [duel for module in modules for duel in module.DUELS]
+    @property
+    def name(self):
+        """The label in a form that is easy to type, like a workload's name."""
+        plain = re.sub(r"[,()]", "", self.label).replace(" × ", "x").replace("λ", "lambda")
+        return re.sub(r"[ /]", "-", plain)
 
 
 def fight(duel, rules):
     data = duel.data()
-    ours, *peers = (_entry(duel, contender, data, rules) for contender in [duel.ours, *duel.peers])
-    return Race(duel.name, duel.target, ours, peers, reused_peers=False)
+    shapes = [np.shape(values) for values in data.values()]
+    memory = memory_file(duel.name, (duel.seed, shapes, duel.peers), rules)
+    reused = rules.reuse_peers and memory.exists()
+    if reused:
+        peers = recall(memory)["peers"]
+    else:
+        peers = [_entry(duel, peer, data, rules) for peer in duel.peers]
+        remember(memory, peers)
+    return Race(duel.name, duel.label, duel.target, _entry(duel, duel.ours, data, rules), peers, reused)
 
 
 def _entry(duel, contender, data, rules):
@@ -107,5 +113,12 @@ def _entry(duel, contender, data, rules):
     except subprocess.CalledProcessError as error:
         reason = "not installed" if error.returncode == NOT_INSTALLED else " ".join(error.stderr.splitlines()[-2:])
         return Entry(contender.name, note=f"left out: {reason}", counts=False)
+    except (ConvergenceError, DataError) as error:
+        return Entry(contender.name, note=f"failed: {error}", counts=False)
     work = 1 if duel.work is None else duel.work(data, answer)
-    return Entry(contender.name, seconds / work, float(duel.error(data, answer)))
+    entry = Entry(contender.name, seconds / work, float(duel.error(data, answer)))
+    is_path = "lambdas" in data and answer.ndim == 2  # with a column for each λ that was reached
+    if is_path and answer.shape[1] < len(data["lambdas"]):
+        # It still counts, since picasso ends a path on purpose once the fit has ceased to improve.
+        entry.note = f"stopped after {answer.shape[1]} of {len(data['lambdas'])} λ"
+    return entry

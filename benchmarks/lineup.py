@@ -1,12 +1,14 @@
 """Who races on which problem, and how each is started in a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from benchmarks.problem import Solution, load
 
@@ -46,8 +48,19 @@ SKLEARN = _in_python("scikit-learn", "run_sklearn")
 GLUM, CELER, SKGLM = (_in_python(name, f"run_{name}", "python") for name in ("glum", "celer", "skglm"))
 
 
-def peers_for(problem, everyone=False):
+def limit_threads(count):
+    """Hold BLAS and OpenMP to this many threads, here and in every process started from now on.
+
+    shrinkpath takes as many as BLAS may.
+    """
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = str(count)
+    threadpool_limits(count)
+
+
+def peers_for(problem, everyone=False, threads=None):
     """The peers that solve this very problem. glmnet comes first, because it sets the grid."""
+    adelie = [each for each in ADELIE if threads is None or each.settings["threads"] <= threads]
     if problem.task in ("adaptive", "sqrt"):
         return []
     if problem.task == "lars":
@@ -55,7 +68,7 @@ def peers_for(problem, everyone=False):
     if problem.task == "relaxed":
         return [GLMNET]
     if problem.group_size > 1:
-        return ADELIE
+        return adelie
     if problem.factors is not None:
         return [GLMNET, GLUM]
 
@@ -64,7 +77,7 @@ def peers_for(problem, everyone=False):
     dense_least_squares = problem.family == "gaussian" and unbounded and not sparse.issparse(problem.X)
     peers = [GLMNET]
     if problem.family not in ("gamma", "multinomial"):  # adelie's multinomial penalty is the grouped one
-        peers += ADELIE
+        peers += adelie
     if dense_least_squares and n > p:
         peers.append(SKLEARN)
     if everyone and unbounded and problem.task != "cv":

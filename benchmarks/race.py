@@ -25,6 +25,7 @@ class Rules:
     reuse_peers: bool = False
     all_peers: bool = False
     tight_glmnet: bool = False
+    threads: int | None = None  # the most that any contender may use
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Entry:
 @dataclass
 class Race:
     workload: str
+    label: str
     target: float | None
     ours: Entry
     peers: list[Entry]
@@ -58,18 +60,18 @@ def race(workload, rules):
     problem = generate(workload)
     with tempfile.TemporaryDirectory() as directory:
         track = _Track(problem, Path(directory), rules)
-        peers = _recall_peers(workload, problem) if rules.reuse_peers else None
+        peers = _recall_peers(workload, problem, rules) if rules.reuse_peers else None
         reused = peers is not None
         if not reused:
             peers = track.run_peers()
-            _remember_peers(workload, problem, peers)
-        return Race(workload.name, workload.target, track.run(SHRINKPATH), peers, reused)
+            remember(_memory_of(workload, rules), peers, lambdas=problem.lambdas.tolist())
+        return Race(workload.name, workload.label, workload.target, track.run(SHRINKPATH), peers, reused)
 
 
 def problem_with_grid(workload):
     """The problem as it is raced. The grid is the last run's, or else found anew."""
     problem = generate(workload)
-    if _recall_peers(workload, problem) is None:
+    if _recall_peers(workload, problem, Rules()) is None:
         with tempfile.TemporaryDirectory() as directory:
             _Track(problem, Path(directory), Rules(budget=0)).run_peers(most=1)
     return problem
@@ -83,7 +85,7 @@ class _Track:
 
     def run_peers(self, most=None):
         """The peers' entries. Leaves the problem with its grid."""
-        peers = peers_for(self.problem, self.rules.all_peers)[:most]
+        peers = peers_for(self.problem, self.rules.all_peers, self.rules.threads)[:most]
         entries = [self.run(GLMNET)] if GLMNET in peers else []
         if self.problem.lambdas is None:
             self.problem.lambdas = _plain_grid(self.problem)
@@ -130,22 +132,33 @@ def _plain_grid(problem):
     return grid[[50]] if problem.task == "single" else grid
 
 
-def _memory_of(workload):
-    digest = hashlib.sha256(repr(replace(workload, target=None)).encode()).hexdigest()[:8]
-    return PEERS / "last_run" / f"{workload.name}-{digest}.json"
+def memory_file(name, description, rules):
+    """Where the peers' last entries are kept. The description tells apart problems of one name."""
+    digest = hashlib.sha256(repr(description).encode()).hexdigest()[:8]
+    folder = "last_run" if rules.threads is None else f"last_run/threads{rules.threads}"
+    return PEERS / folder / f"{name}-{digest}.json"
 
 
-def _remember_peers(workload, problem, peers):
-    file = _memory_of(workload)
+def remember(file, peers, **others):
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps({"lambdas": problem.lambdas.tolist(), "peers": list(map(asdict, peers))}))
+    file.write_text(json.dumps({"peers": list(map(asdict, peers)), **others}))
 
 
-def _recall_peers(workload, problem):
+def recall(file):
+    """What `remember` was given, by name."""
+    remembered = json.loads(file.read_text())
+    return remembered | {"peers": [Entry(**peer) for peer in remembered["peers"]]}
+
+
+def _memory_of(workload, rules):
+    return memory_file(workload.name, replace(workload, target=None), rules)
+
+
+def _recall_peers(workload, problem, rules):
     """The last run's entries, if any. Gives the problem that run's grid."""
-    file = _memory_of(workload)
+    file = _memory_of(workload, rules)
     if not file.exists():
         return None
-    remembered = json.loads(file.read_text())
+    remembered = recall(file)
     problem.lambdas = np.array(remembered["lambdas"])
-    return [Entry(**peer) for peer in remembered["peers"]]
+    return remembered["peers"]

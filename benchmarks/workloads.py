@@ -2,7 +2,24 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
+FAMILY_LABELS = {
+    "gaussian": "Gaussian",
+    "binomial": "logistic",
+    "poisson": "Poisson",
+    "gamma": "gamma",
+    "multinomial": "multinomial",
+    "mgaussian": "multi-response Gaussian",
+    "cox": "Cox",
+}
+_TASK_LABELS = {
+    "path": "",
+    "single": "at one λ",
+    "cv": "CV",
+    "relaxed": "relaxed CV",
+    "lars": "LARS",
+    "adaptive": "adaptive lasso",
+    "sqrt": "square-root lasso",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +63,38 @@ class Workload:
         ]
         return "-".join(filter(None, parts))
 
+    @property
+    def label(self):
+        """The name in tables and charts."""
+        model = [
+            FAMILY_LABELS[self.family],
+            {0: "ridge", 1: ""}.get(self.l1_ratio, f"elastic net ({self.l1_ratio})"),
+            _TASK_LABELS[self.task],
+        ]
+        parts = [
+            " ".join(filter(None, model)),
+            self.data_label,
+            self.factor_levels and f"{len(self.factor_levels)} factors",
+            self.group_size > 1 and f"groups of {self.group_size}",
+            self.weighted and "weighted",
+            self.bounded and "bounded",
+            self.order == "C" and "row-major",
+            self.interface != "arrays" and self.interface,
+        ]
+        return ", ".join(filter(None, parts))
+
+    @property
+    def data_label(self):
+        columns = {
+            "equicorrelated": "",
+            "independent": "independent columns",
+            "ar": f"AR({self.correlation}) columns",
+            "latent": "latent factors",
+            "binary": "binary columns",
+            "sparse": "sparse" if self.density == Workload.density else f"sparse ({100 * self.density:g}%)",
+        }.get(self.columns, self.columns)
+        return ", ".join(filter(None, [f"{self.n:,} × {self.p:,}", columns]))
+
     def shrunk(self, divisor):
         """The same workload with fewer rows and columns."""
         if divisor == 1 or self in REAL:
@@ -74,6 +123,7 @@ MAIN = [
     Workload("binomial", 200, 30, "independent", target=2),
     Workload("binomial", 50_000, 200, target=6),
     Workload("binomial", 200, 20_000, target=4),
+    Workload("binomial", 400, 10_000, "ar", correlation=0.8, target=3),  # about 300 columns are active at the end
     Workload("binomial", 10_000, 50_000, "sparse", target=2.5),
     Workload("binomial", 10_000, 100, task="cv", target=8),
     Workload("poisson", 50_000, 100, target=6),
@@ -116,57 +166,3 @@ REAL = [
 ]
 
 SUITES = {"main": MAIN, "variants": VARIANTS, "relatives": RELATIVES, "insurance": [INSURANCE], "real": REAL}
-
-_SWEEP_FAMILIES = ["gaussian", "binomial", "poisson", "gamma", "multinomial", "mgaussian", "cox"]
-_SWEEP_FAMILY_SHARES = [0.35, 0.25, 0.1, 0.05, 0.1, 0.05, 0.1]
-_MOST_ENTRIES = 10_000_000  # of X, so that a Gaussian path takes a peer seconds at most
-
-
-def sweep(seed, count):
-    """Workloads drawn at random. Each should at least tie with the fastest peer."""
-    rng = np.random.default_rng(seed)
-    return [_draw_workload(rng) for _ in range(count)]
-
-
-def _draw_workload(rng):
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    family = str(rng.choice(_SWEEP_FAMILIES, p=_SWEEP_FAMILY_SHARES))
-    columns = pick("independent", "equicorrelated", "ar", "latent", "binary", "sparse")
-    task = pick("single", "path", "path", "cv")
-    density = pick(0.001, 0.01, 0.1)
-    bounded = bool(rng.random() < 0.15) and family not in ("multinomial", "mgaussian")
-    interfaces = ["arrays", "arrays"]
-    if columns != "sparse":
-        interfaces.append("formula")
-    if (family, task, bounded) == ("gaussian", "single", False):
-        interfaces.append("estimator")
-    effort = {"gaussian": 1, "multinomial": 10, "gamma": 10}.get(family, 3) * (5 if task == "cv" else 1)
-    n, p = _draw_shape(rng, _MOST_ENTRIES / effort, density if columns == "sparse" else 1)
-    return Workload(
-        family,
-        n,
-        p,
-        columns,
-        target=1,
-        task=task,
-        interface=pick(*interfaces),
-        correlation=pick(0.5, 0.9) if columns == "ar" else 0.5,
-        density=density,
-        l1_ratio=pick(0, 0.1, 0.5, 1, 1),
-        weighted=bool(rng.random() < 0.3),
-        bounded=bounded,
-        order=pick("C", "F"),
-        seed=int(rng.integers(2**31)),
-    )
-
-
-def _draw_shape(rng, most_entries, density):
-    near_square = rng.random() < 0.2
-    while True:
-        n, p = np.exp(rng.uniform(np.log([50, 5]), np.log([1_000_000, 100_000])))
-        if near_square:
-            p = n * rng.uniform(0.8, 1.25)
-        if n * p * density <= most_entries and n * density >= 2:
-            return int(n), int(p)

@@ -17,8 +17,9 @@ repeat {
   start <- Sys.time()
   data$fit <- eval(code[[2]], data)
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
-  # A run that takes longer than the whole budget has no use for a warm-up.
-  if (sum(times) > as.numeric(arguments[6]) || length(times) > 1000) break
+  # A run of over a second has no use for a warm-up.
+  warm <- length(times) > 1 || times[1] > 1
+  if (warm && (sum(times) > as.numeric(arguments[6]) || length(times) > 1000)) break
 }
 answer <- as.array(eval(code[[3]], data))
 writeBin(as.double(c(min(times), length(dim(answer)), dim(answer), answer)), file.path(arguments[1], ".answer"))

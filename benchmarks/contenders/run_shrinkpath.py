@@ -42,7 +42,7 @@ def model_builder(problem):
     """A call that builds the model from data already in memory."""
     model, options = _model_and_options(problem)
     if problem.interface == "formula":
-        formula, frame = _formula_and_frame(problem)
+        formula, frame = formula_and_frame(problem)
         return lambda: model(formula, frame, **options)
     X = _in_order(problem)
     return lambda: model.from_arrays(X, problem.y, **options)
@@ -68,7 +68,7 @@ def _model_and_options(problem):
     return shrinkpath.ElasticNet, {**options, "l1_ratio": problem.l1_ratio}
 
 
-def _formula_and_frame(problem):
+def formula_and_frame(problem):
     responses = pd.DataFrame(problem.y).add_prefix("y")
     left = {"cox": "Surv({})", "mgaussian": "cbind({})"}.get(problem.family, "{}")
     return left.format(", ".join(responses)) + " ~ .", pd.concat([responses, problem.predictors()], axis=1)

@@ -10,11 +10,15 @@ from functools import partial
 import numpy as np
 from sklearn.datasets import load_diabetes
 
+from benchmarks.data import falling_signal, noisy_response, standardized_columns
+from benchmarks.draws import draw_dense, pick
 from benchmarks.duel import Duel, InPython, InR
+from benchmarks.workloads import Workload
 from shrinkpath import BayesianLasso
 from shrinkpath.methods.bayesian.convergence import mixing
 
-WARM_UP, DRAWS = 200, 4000
+WARM_UP, KEPT = 200, 4000
+PRIOR_LABELS = {"laplace": "Bayesian lasso", "horseshoe": "Bayesian horseshoe"}
 
 
 def diabetes():
@@ -24,11 +28,10 @@ def diabetes():
     return {"X": np.column_stack([X, *(X[:, i] * X[:, j] for i, j in pairs)]), "y": y}
 
 
-def wide(n=100, p=1000):
-    random = np.random.default_rng(0)
-    X = np.sqrt(0.5) * (random.standard_normal((n, p)) + random.standard_normal((n, 1)))
-    signal = X @ ((-1.0) ** np.arange(p) * np.exp(-np.arange(p) / 10))
-    return {"X": X, "y": signal + random.normal(0, signal.std() / 3, n)}
+def simulated(workload):
+    rng = np.random.default_rng(workload.seed)
+    X = standardized_columns(workload, rng)
+    return {"X": X, "y": noisy_response("gaussian", falling_signal(X), rng)}
 
 
 def ours(prior, data):
@@ -45,13 +48,13 @@ def as_one_chain(matrix):
 
 def monomvn(prior):
     call = "blasso(X, y, rd = c(1, 1.78)" if prior == "laplace" else "bhs(X, y"
-    run = f"{call}, T = {WARM_UP + DRAWS}, RJ = FALSE, thin = 1, verb = 0)"
+    run = f"{call}, T = {WARM_UP + KEPT}, RJ = FALSE, thin = 1, verb = 0)"
     return InR("monomvn", run, as_one_chain(f"cbind(fit$beta, sqrt(fit$s2))[-(1:{WARM_UP}), ]"))
 
 
 def bayesreg(prior):
     name = "lasso" if prior == "laplace" else "hs"
-    run = f'bayesreg(y ~ ., frame, prior = "{name}", n.samples = {DRAWS}, burnin = {WARM_UP}, thin = 1, n.cores = 1)'
+    run = f'bayesreg(y ~ ., frame, prior = "{name}", n.samples = {KEPT}, burnin = {WARM_UP}, thin = 1, n.cores = 1)'
     return InR("bayesreg", run, as_one_chain("cbind(t(fit$beta), sqrt(c(fit$sigma2)))"), "frame <- data.frame(X, y)")
 
 
@@ -59,20 +62,27 @@ def diagnosed(draws):
     return mixing(draws, np.arange(draws.shape[2]))
 
 
-def duel(name, target, data, prior, peers):
+def duel(workload, prior, target=None, data=None):
+    # monomvn factors a matrix of the columns' size in every iteration, so it does not race on wide data.
+    peers = [monomvn, bayesreg] if workload.n > workload.p else [bayesreg]
     return Duel(
-        f"Bayesian {prior}, {name}",
+        f"{PRIOR_LABELS[prior]}, {workload.data_label}",
         target,
-        data,
+        data or partial(simulated, workload),
         InPython("shrinkpath", partial(ours, prior), our_draws),
         [peer(prior) for peer in peers],
         error=lambda data, draws: diagnosed(draws).r_hat.max() - 1,
         work=lambda data, draws: diagnosed(draws).ess.min(),
+        seed=workload.seed,
     )
 
 
-# monomvn factors a matrix of the columns' size in every iteration, so it does not race on wide data.
+def draw(rng):
+    return duel(draw_dense(rng, lambda n, p: p <= 70 and n * p <= 30_000), pick(rng, *PRIOR_LABELS))
+
+
 DUELS = [
-    *(duel("442 × 64", 4, diabetes, prior, [monomvn, bayesreg]) for prior in ("laplace", "horseshoe")),
-    *(duel("100 × 1,000", 30, wide, prior, [bayesreg]) for prior in ("laplace", "horseshoe")),
+    *(duel(Workload("gaussian", 442, 64), prior, 4, diabetes) for prior in PRIOR_LABELS),
+    *(duel(Workload("gaussian", 100, 1000), prior, 30) for prior in PRIOR_LABELS),
 ]
+DRAWS = [draw]

@@ -45,7 +45,8 @@ SMURF = InR(
     setup="""{
         frame <- data.frame(lapply(as.data.frame(codes), factor), claims = as.vector(claims))
         terms <- sprintf('p(V%d, pen = "flasso")', seq_len(ncol(codes)))
-        control <- list(lambda.vector = lambdas, k = 5L, reest = FALSE, ncores = parallel::detectCores())
+        cores <- as.integer(Sys.getenv("OMP_NUM_THREADS", parallel::detectCores()))
+        control <- list(lambda.vector = lambdas, k = 5L, reest = FALSE, ncores = cores)
     }""",
     run="""glmsmurf(reformulate(terms, "claims"), poisson(), frame, offset = log(exposure), lambda = "cv.dev",
         pen.weights = "eq", control = control)""",
@@ -65,3 +66,4 @@ DUELS = [
         kkt_residual,
     )
 ]
+DRAWS = []  # smurf takes too long for the sweep

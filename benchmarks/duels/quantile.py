@@ -1,12 +1,18 @@
-"""The median and Huber lasso against hqreg, hdqr, conquer and quantreg, on one grid and standardised columns.
+"""The quantile and Huber lasso against hqreg, hdqr, conquer and quantreg, on one grid and standardised columns.
 
 The error is the objective's largest relative excess over that of a fit certified to 1e-9. An answer has a column for
-each λ, with the intercept first.
+each λ that was reached, with the intercept first.
 """
+
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from benchmarks.data import falling_signal, standardized_columns
+from benchmarks.draws import draw_dense, pick
 from benchmarks.duel import Duel, InPython, InR
+from benchmarks.workloads import Workload
 from shrinkpath import Lasso
 from shrinkpath.families import Huber, Quantile
 
@@ -14,42 +20,43 @@ DELTA = 1.5
 # Where hqreg's own grid ends, as a share of its start.
 MIN_RATIO = 0.05
 REFERENCE_TOL = 1e-9
+SIGNALS = 20
 
 
-def check_loss(residuals):
-    return np.abs(residuals) / 2
+def check_loss(tau, residuals):
+    return residuals * np.where(residuals < 0, tau - 1, tau)
 
 
-def huber_loss(residuals):
-    clipped = residuals.clip(-DELTA, DELTA)
+def huber_loss(delta, residuals):
+    clipped = residuals.clip(-delta, delta)
     return clipped * (residuals - clipped / 2)
 
 
 def objectives(data, coefs, loss):
     residuals = data["y"][:, None] - coefs[0] - data["X"] @ coefs[1:]
-    return loss(residuals).mean(axis=0) + data["lambdas"] * np.abs(coefs[1:]).sum(axis=0)
+    return loss(residuals).mean(axis=0) + data["lambdas"][: coefs.shape[1]] * np.abs(coefs[1:]).sum(axis=0)
 
 
-def study(n, p, family, loss, points):
-    """Correlation 0.5, twenty effects of falling size, and Student's t noise with 3 degrees of freedom."""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-    y = X[:, :20] @ (-np.exp(-0.1)) ** np.arange(20) + rng.standard_t(3, n)
+def study(workload, family, loss):
+    """The noise is Student's t with 3 degrees of freedom. A single λ is the grid's last."""
+    rng = np.random.default_rng(workload.seed)
+    X = standardized_columns(workload, rng)
+    y = falling_signal(X[:, :SIGNALS]) + rng.standard_t(3, workload.n)
     model = Lasso.from_arrays(X, y, family=family, tol=REFERENCE_TOL)
-    lambdas = model.path(n_lambdas=1).lambdas[0] * np.geomspace(1, MIN_RATIO, 100)[points]
-    data = {"X": X, "y": y, "lambdas": lambdas}
-    return data | {"best": objectives(data, model.path(lambdas).coefs.to_numpy(), loss)}
+    grid = model.path(n_lambdas=1).lambdas[0] * np.geomspace(1, MIN_RATIO, 100)
+    data = {"X": X, "y": y, "lambdas": grid[-1:] if workload.task == "single" else grid}
+    return data | {"best": objectives(data, model.path(data["lambdas"]).coefs.to_numpy(), loss)}
 
 
-def duel(name, n, p, target, family, loss, peers, points=slice(None)):
+def duel(name, workload, target, family, loss, peers):
     def excess(data, answer):
-        return max((objectives(data, answer.reshape(p + 1, -1), loss) / data["best"] - 1).max(), 0)
+        found = objectives(data, answer.reshape(workload.p + 1, -1), loss)
+        return max((found / data["best"][: len(found)] - 1).max(), 0)
 
     return Duel(
-        f"{name} {n:,} x {p:,}",
+        f"{name}, {workload.data_label}",
         target,
-        lambda: study(n, p, family, loss, points),
+        partial(study, workload, family, loss),
         InPython(
             "shrinkpath",
             lambda data: Lasso.from_arrays(data["X"], data["y"], family=family).path(data["lambdas"]),
@@ -57,28 +64,52 @@ def duel(name, n, p, target, family, loss, peers, points=slice(None)):
         ),
         peers,
         excess,
+        seed=workload.seed,
     )
 
 
-HQREG = InR("hqreg", 'hqreg(X, y, method = "quantile", tau = 0.5, lambda = lambdas)', "fit$beta")
-HDQR = InR("hdqr", "hdqr(X, y, tau = 0.5, lambda = lambdas, lam2 = 0)", "as.matrix(coef(fit))")
-# conquer sorts its λ upward.
-CONQUER = InR(
-    "conquer", "conquer.reg(X, y, lambda = lambdas, tau = 0.5)", "as.matrix(fit$coeff)[, rev(seq_along(lambdas))]"
-)
-QUANTREG = InR(
-    "quantreg", "rq.fit.lasso(design, y, 0.5, 2 * length(y) * lambdas)", "fit$coefficients", "design <- cbind(1, X)"
-)
-HQREG_HUBER = InR("hqreg", f'hqreg(X, y, method = "huber", gamma = {DELTA}, lambda = lambdas / {DELTA})', "fit$beta")
+def quantile_duel(workload, target=None, tau=0.5, conquer=True):
+    name = "median" if tau == 0.5 else f"quantile {tau}"
+    if workload.task == "single":
+        name += " at one λ"
+        run = f"rq.fit.lasso(design, y, {tau}, 2 * length(y) * lambdas)"
+        peers = [InR("quantreg", run, "fit$coefficients", "design <- cbind(1, X)")]
+    else:
+        shared = f"X, y, tau = {tau}, lambda = lambdas"
+        peers = [
+            InR("hqreg", f'hqreg({shared}, method = "quantile")', "fit$beta"),
+            InR("hdqr", f"hdqr({shared}, lam2 = 0)", "as.matrix(coef(fit))"),
+        ]
+        if conquer:  # which sorts its λ upward
+            peers.append(InR("conquer", f"conquer.reg({shared})", "as.matrix(fit$coeff)[, rev(seq_along(lambdas))]"))
+    return duel(name, workload, target, Quantile(tau), partial(check_loss, tau), peers)
+
+
+def huber_duel(workload, target=None, delta=DELTA):
+    name = "Huber" if delta == DELTA else f"Huber, delta {delta}"
+    peer = InR("hqreg", f'hqreg(X, y, method = "huber", gamma = {delta}, lambda = lambdas / {delta})', "fit$beta")
+    return duel(name, workload, target, Huber(delta), partial(huber_loss, delta), [peer])
+
+
+def draw_quantile(rng):
+    workload = draw_dense(rng, lambda n, p: n * p <= 150_000 and n * p * min(n, p) <= 3_000_000)
+    if workload.n > workload.p:  # quantreg factors a matrix of the columns' size
+        workload = replace(workload, task=pick(rng, "single", "path", "path"))
+    # conquer takes seconds for a path on even the smallest data.
+    return quantile_duel(workload, tau=pick(rng, 0.1, 0.25, 0.5, 0.5, 0.9), conquer=False)
+
+
+def draw_huber(rng):
+    return huber_duel(draw_dense(rng, lambda n, p: n * p <= 2_000_000), delta=pick(rng, 0.5, DELTA, 3))
+
 
 DUELS = [
-    *(
-        duel("median", n, p, target, Quantile(), check_loss, [HQREG, HDQR, CONQUER])
-        for n, p, target in [(500, 20, 1.5), (5000, 100, 3), (50_000, 50, 5), (200, 5000, 10)]
-    ),
-    duel("median at one lambda", 5000, 100, 2, Quantile(), check_loss, [QUANTREG], points=slice(-1, None)),
-    *(
-        duel("Huber", n, p, target, Huber(DELTA), huber_loss, [HQREG_HUBER])
-        for n, p, target in [(20_000, 200, 5), (200, 10_000, 3)]
-    ),
+    quantile_duel(Workload("gaussian", 500, 20), 1.5),
+    quantile_duel(Workload("gaussian", 5000, 100), 3),
+    quantile_duel(Workload("gaussian", 50_000, 50), 5),
+    quantile_duel(Workload("gaussian", 200, 5000), 10),
+    quantile_duel(Workload("gaussian", 5000, 100, task="single"), 2),
+    huber_duel(Workload("gaussian", 20_000, 200), 5),
+    huber_duel(Workload("gaussian", 200, 10_000), 3),
 ]
+DRAWS = [draw_quantile, draw_huber]

@@ -5,19 +5,25 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from benchmarks.data import standardized_columns
+from benchmarks.draws import draw_dense, pick
 from benchmarks.duel import Duel, InPython, InR
+from benchmarks.workloads import Workload
 from shrinkpath import BestSubset, Stepwise
 
-CORRELATION = 0.5
 SIGNALS = 10
+MOST_FOR_LEAPS = 30  # columns; beyond them its exhaustive search takes seconds, and is far behind lmSubsets
+NAME_COLUMNS = 'colnames(X) <- paste0("x", seq_len(ncol(X)))'
 
 
-def simulated(n, p, logistic=False):
-    rng = np.random.default_rng(0)
-    X = np.sqrt(1 - CORRELATION) * rng.normal(size=(n, p)) + np.sqrt(CORRELATION) * rng.normal(size=(n, 1))
-    eta = X[:, rng.choice(p, SIGNALS, replace=False)] @ rng.normal(size=SIGNALS)
+def simulated(workload):
+    rng = np.random.default_rng(workload.seed)
+    X = standardized_columns(workload, rng)
+    count = min(SIGNALS, workload.p // 2)
+    eta = X[:, rng.choice(workload.p, count, replace=False)] @ rng.normal(size=count)
     eta *= 2 / eta.std()
-    return {"X": X, "y": rng.binomial(1, special.expit(eta)).astype(float) if logistic else eta + rng.normal(size=n)}
+    y = rng.binomial(1, special.expit(eta)) if workload.family == "binomial" else rng.normal(eta)
+    return {"X": X, "y": y.astype(float)}
 
 
 def members(path):
@@ -70,57 +76,62 @@ def best_removal(data, answer):
         return 2 * np.logaddexp(0, (1 - 2 * y) * (design @ coefs)).sum() + 2 * len(coefs)
 
     inside = np.flatnonzero(answer)
-    return max(0, aic(inside) - min(aic(inside[inside != out]) for out in inside))
+    return max(0, aic(inside) - min((aic(inside[inside != out]) for out in inside), default=np.inf))
 
 
 def leaps(method):
     run = f'regsubsets(X, y, nvmax = ncol(X), method = "{method}", really.big = TRUE)'
-    return InR("leaps", run, "summary(fit)$which[, -1] + 0", 'colnames(X) <- paste0("x", seq_len(ncol(X)))')
+    return InR("leaps", run, "summary(fit)$which[, -1] + 0", NAME_COLUMNS)
 
 
-OURS_BEST = InPython("shrinkpath", lambda data: BestSubset.from_arrays(data["X"], data["y"]).path(), members)
-LM_SUBSETS = InR(
-    "lmSubsets",
-    "lmSubsets(X, y)",
-    "as.matrix(na.omit(fit$subset))[, -1] + 0",
-    'colnames(X) <- paste0("x", seq_len(ncol(X)))',
-)
+def duel(name, workload, target, ours, peers, error):
+    label = f"{name}, {workload.data_label}"
+    return Duel(label, target, partial(simulated, workload), ours, peers, error, seed=workload.seed)
+
+
+def best_subset_duel(workload, target=None):
+    ours = InPython("shrinkpath", lambda data: BestSubset.from_arrays(data["X"], data["y"]).path(), members)
+    peers = [InR("lmSubsets", "lmSubsets(X, y)", "as.matrix(na.omit(fit$subset))[, -1] + 0", NAME_COLUMNS)]
+    if workload.p <= MOST_FOR_LEAPS:
+        peers.append(leaps("exhaustive"))
+    return duel("best subset", workload, target, ours, peers, best_exchange)
+
+
+def forward_duel(workload, target=None):
+    ours = InPython("shrinkpath", lambda data: Stepwise.from_arrays(data["X"], data["y"]).path(), members)
+    return duel("forward steps", workload, target, ours, [leaps("forward")], wrong_steps)
+
+
+def backward_duel(workload, target=None):
+    ours = InPython(
+        "shrinkpath",
+        lambda data: Stepwise.from_arrays(data["X"], data["y"], family="binomial", direction="backward").fit("aic"),
+        lambda fit: fit.coef.to_numpy()[1:] != 0,
+    )
+    peer = InR(
+        "MASS",
+        'stepAIC(glm(y ~ ., binomial, frame), direction = "backward", trace = 0)',
+        "(names(frame)[-1] %in% names(coef(fit))) + 0",
+        "frame <- data.frame(y, X)",
+    )
+    return duel("logistic backward steps", workload, target, ours, [peer], best_removal)
+
+
+def draw_best_subset(rng):
+    return best_subset_duel(draw_dense(rng, lambda n, p: 2 * p <= n <= 20_000 and p <= 45))
+
+
+def draw_steps(rng):
+    if pick(rng, "forward", "backward") == "forward":
+        return forward_duel(draw_dense(rng, lambda n, p: 2 * p <= n and n * p <= 2_000_000 and p <= 500))
+    # Twenty rows to a column keep the full model's classes from separating.
+    return backward_duel(draw_dense(rng, lambda n, p: 20 * p <= n and n * p**2 <= 1_000_000, "binomial"))
+
 
 DUELS = [
-    Duel(
-        "best subset 1,000 x 40",
-        2,
-        partial(simulated, 1000, 40),
-        OURS_BEST,
-        [LM_SUBSETS, leaps("exhaustive")],
-        best_exchange,
-    ),
-    Duel("best subset 1,000 x 50", 2, partial(simulated, 1000, 50), OURS_BEST, [LM_SUBSETS], best_exchange),
-    Duel(
-        "forward steps 5,000 x 500",
-        5,
-        partial(simulated, 5000, 500),
-        InPython("shrinkpath", lambda data: Stepwise.from_arrays(data["X"], data["y"]).path(), members),
-        [leaps("forward")],
-        wrong_steps,
-    ),
-    Duel(
-        "logistic backward steps 2,000 x 40",
-        30,
-        partial(simulated, 2000, 40, logistic=True),
-        InPython(
-            "shrinkpath",
-            lambda data: Stepwise.from_arrays(data["X"], data["y"], family="binomial", direction="backward").fit("aic"),
-            lambda fit: fit.coef.to_numpy()[1:] != 0,
-        ),
-        [
-            InR(
-                "MASS",
-                'stepAIC(glm(y ~ ., binomial, frame), direction = "backward", trace = 0)',
-                "(names(frame)[-1] %in% names(coef(fit))) + 0",
-                "frame <- data.frame(y, X)",
-            )
-        ],
-        best_removal,
-    ),
+    best_subset_duel(Workload("gaussian", 1000, 40), 2),
+    best_subset_duel(Workload("gaussian", 1000, 50), 2),
+    forward_duel(Workload("gaussian", 5000, 500), 5),
+    backward_duel(Workload("binomial", 2000, 40), 30),
 ]
+DRAWS = [draw_best_subset, draw_steps]

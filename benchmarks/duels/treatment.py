@@ -1,26 +1,31 @@
 """Double selection against hdm. The error is the estimate's distance from the truth, in standard errors."""
 
+from functools import partial
+
 import numpy as np
 
+from benchmarks.data import standardized_columns
+from benchmarks.draws import draw_dense
 from benchmarks.duel import Duel, InPython, InR
+from benchmarks.workloads import Workload
 from shrinkpath import Lasso
 
 EFFECT = 0.5
 
 
-def study(n, p):
-    rng = np.random.default_rng(0)
-    X = (rng.normal(size=(n, p)) + rng.normal(size=(n, 1))) / np.sqrt(2)
-    confounding = X @ (1 / np.arange(1, p + 1) ** 2)
-    dose = confounding + rng.normal(size=n)
-    return {"X": np.c_[dose, X], "y": EFFECT * dose + confounding + rng.normal(size=n)}
+def study(workload):
+    rng = np.random.default_rng(workload.seed)
+    X = standardized_columns(workload, rng)
+    confounding = X @ (1 / np.arange(1, workload.p + 1) ** 2)
+    dose = rng.normal(confounding)
+    return {"X": np.c_[dose, X], "y": rng.normal(EFFECT * dose + confounding)}
 
 
-DUELS = [
-    Duel(
-        f"double selection {n:,} x {p:,}",
+def duel(workload, target=None):
+    return Duel(
+        f"double selection, {workload.data_label}",
         target,
-        lambda n=n, p=p: study(n, p),
+        partial(study, workload),
         InPython(
             "shrinkpath",
             lambda data: Lasso.from_arrays(data["X"], data["y"]).treatment_effect(0),
@@ -28,6 +33,14 @@ DUELS = [
         ),
         [InR("hdm", "rlassoEffect(controls, y, X[, 1])", "c(fit$alpha, fit$se)", setup="controls <- X[, -1]")],
         lambda data, answer: abs(answer[0] - EFFECT) / answer[1],
+        seed=workload.seed,
     )
-    for n, p, target in [(20_000, 200, 50), (100, 60, None)]
-]
+
+
+def draw(rng):
+    # hdm forms the columns' Gram matrix, and sweeps over it in R.
+    return duel(draw_dense(rng, lambda n, p: n * p <= 1_000_000 and p <= 500))
+
+
+DUELS = [duel(Workload("gaussian", 20_000, 200), 50), duel(Workload("gaussian", 100, 60))]
+DRAWS = [draw]
