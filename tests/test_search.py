@@ -134,3 +134,14 @@ def test_glmnets_spelling_of_a_rule_is_answered_with_ours():
     for ask in (model.fit, model.cv(3).at, model.cv(3).out_of_fold):
         with pytest.raises(DataError, match='Write "1se"'):
             ask("lambda.1se")
+
+
+def test_the_search_ends_at_the_first_exact_fit():
+    """Further on, rounding error would pick the winner, and the order of the rows would change it."""
+    X = np.random.default_rng(0).normal(size=(40, 5))
+    y, labels = X @ np.arange(5.0), np.arange(40) % 4
+    cv = Lasso.from_arrays(X, y).cv(labels, n_lambdas=10)
+    shares = np.square(cv.path.predict(X) - y[:, None]).mean(axis=0) / y.var()
+    assert shares[-1] < 1e-14 < shares[-2]
+    assert cv.lambda_min == cv.path.lambdas[-1]
+    assert Lasso.from_arrays(X[::-1], y[::-1]).cv(labels[::-1], n_lambdas=10).lambda_min == pytest.approx(cv.lambda_min)

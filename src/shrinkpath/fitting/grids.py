@@ -11,8 +11,8 @@ _SMALLEST_L1_RATIO = 1e-3
 _TALL_RATIO, _WIDE_RATIO = 1e-4, 1e-2
 # A search goes on by this many points at a time, down to this share of the grid's start.
 _STRETCH, _DEEPEST = 20, 1e-40
-# A loss below this share of the null model's is rounding error.
-_EXACT_FIT = 1e-15
+# A fit is exact below this share of the null model's loss. Much lower, a loss from sums of products is noise.
+_EXACT_FIT = 1e-14
 
 
 def largest_lambda(objective: Objective) -> float:
@@ -47,9 +47,14 @@ def geometric(objective: Objective, largest: float, count: int, min_ratio: float
     return largest * min_ratio ** (np.arange(count) / max(count - 1, 1))
 
 
+def is_exact(objective: Objective, points: Points) -> np.ndarray:
+    """Past such a point, scores differ only by rounding error."""
+    return points.loss <= _EXACT_FIT * objective.null_loss
+
+
 def continued(objective: Objective, points: Points) -> np.ndarray | None:
     """The next stretch of a geometric grid, unless the fit is exact or λ can no longer matter."""
     lambdas = points.lambdas
-    if len(lambdas) < 2 or lambdas[-1] < _DEEPEST * lambdas[0] or points.loss[-1] <= _EXACT_FIT * objective.null_loss:
+    if len(lambdas) < 2 or lambdas[-1] < _DEEPEST * lambdas[0] or is_exact(objective, points)[-1]:
         return None
     return lambdas[-1] * (lambdas[1] / lambdas[0]) ** np.arange(1, _STRETCH + 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkpath.data.points import Points
 from shrinkpath.errors import ConvergenceWarning, DataError, warn
+from shrinkpath.fitting.grids import is_exact
 from shrinkpath.fitting.method import Fitter
 from shrinkpath.fitting.stopping import SATURATED, Ending, Solution, Stopping
 from shrinkpath.solver.points import leading
@@ -87,7 +88,8 @@ def next_stretch(fitter: Fitter, points: Points, improving: bool) -> Points | No
     if not improving and not fitter.objective.signal_remains(last):
         return None
     more = fitter.solve(grid, near=last).points
-    more = more.take(slice(leading(~_is_separated(fitter, more)) + 1))
+    is_final = _is_separated(fitter, more) | is_exact(fitter.objective, more)
+    more = more.take(slice(leading(~is_final) + 1))
     return more if len(more) else None
 
 
