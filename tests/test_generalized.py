@@ -64,7 +64,8 @@ def test_fits_are_cvxpys(family, shape, n):
         zero = np.abs(D @ beta.value[1:]) < 1e-8
         if shape in ("chain", "grid", "complete"):
             assert not (D @ beta.value[1:])[zero].any()
-        assert fit.df == np.linalg.matrix_rank((X - X.mean(axis=0)) @ linalg.null_space(D[zero]), tol=1e-8)
+        free = linalg.null_space(D * zero[:, None])  # SciPy 1.13 takes no matrix without rows
+        assert fit.df == np.linalg.matrix_rank((X - X.mean(axis=0)) @ free, tol=1e-8)
     norms = model.path(path.lambdas[0] * np.array([1, 0.999])).table["norm"]
     assert norms[0] < 1e-6 * path.table["norm"].max() < norms[1]
 
