@@ -161,6 +161,7 @@ class Encoder:
         subset = None if columns is None else self._subset(columns)
         plan, block = (self._plan, self._block) if subset is None else (subset.plan, subset.block)
         table = Table(data)
+        trimmed = table.trimming_categories()
         factors = {id(x): self._factors[v] for v, x in plan.variables.items() if v in self._factors}
         # Each variable is read as the kind that it was at fit, whatever its dtype is now.
         readers = {id(x): as_labels if v in self._factors else _numbers for v, x in plan.variables.items()}
@@ -168,14 +169,16 @@ class Encoder:
             readers |= {id(x): as_labels if self._classes else _numbers for x in plan.response.parts.values()}
 
         def evaluate(expression: Expression) -> Any:
-            value = expression.evaluate(table, readers.get(id(expression), as_value))
+            # Levels are matched by label. Only foreign code, such as g.cat.codes, can tell which others there are.
+            source = table if expression.is_foreign else trimmed
+            value = expression.evaluate(source, readers.get(id(expression), as_value))
             if unseen == "nan" and id(expression) in factors:
                 return blanked(value, factors[id(expression)].codes(value) < 0)
             return value
 
         strata = response or (strata and all(name in table.positions for x in plan.strata for name in x.columns))
         rows = evaluate_rows(
-            plan, block, table, evaluate, extras, response=response, strata=strata, keep_gaps=keep_gaps
+            plan, block, trimmed, evaluate, extras, response=response, strata=strata, keep_gaps=keep_gaps
         )
         return self.model_frame(rows, unseen, subset, keep_gaps)
 

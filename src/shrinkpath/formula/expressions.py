@@ -236,7 +236,7 @@ class Expression:
                 value = convert(raw)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise DataError(f"Cannot compute {self.label}. {error}") from error
-        if self._is_foreign() and not self.handles_missing:
+        if self.is_foreign and not self.handles_missing:
             # `x > 2` in someone else's code is False where x is missing.
             absent = [is_missing(as_value(table.column(name))) for name in self.columns]
             value = blanked(value, np.any(absent, axis=0))
@@ -246,7 +246,7 @@ class Expression:
         """The first evaluation, which also checks that foreign code treats each row by itself."""
         value = self.evaluate(table)
         self.logical = isinstance(value, BooleanArray)
-        if self._is_foreign() and len(table) > 1:
+        if self.is_foreign and len(table) > 1:
             batch = as_objects(value)
             for row in _probe_rows(value):
                 if not self._agrees_alone(Table(table.frame.iloc[[row]]), batch[[row]]):
@@ -269,7 +269,9 @@ class Expression:
             return bool((alone == expected).all())
         return np.allclose(alone, expected, rtol=1e-6, atol=0, equal_nan=True)
 
-    def _is_foreign(self) -> bool:
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it runs code other than the formula language's own."""
         return any(isinstance(n, Call) and n.role is Role.FOREIGN and not n.frozen for n in walk(self.root))
 
 

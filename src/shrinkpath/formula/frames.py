@@ -18,6 +18,7 @@ from shrinkpath.lazy import lazy
 
 _NOT_VALUES = (list, dict, set, np.ndarray, bytes)
 _FEW_VALUES = 50_000  # up to which converting a whole frame is quicker than having pandas pick columns
+_SPARE_CATEGORIES = 50  # up to which reading them all is quicker than having pandas drop the unused
 
 
 class _Header:
@@ -57,6 +58,7 @@ class Table:
         self.frame = as_frame(data)
         self._header = _header_of(self.frame.columns)
         self.names, self.positions = self._header.names, self._header.positions
+        self._trims_categories = False
         if len(self.positions) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise DataError(f"The data has duplicate column names: {some(repeated)}. Rename or drop them.")
@@ -64,13 +66,22 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def trimming_categories(self) -> "Table":
+        """The same table, but a column with far more categories than rows gives only those that it uses."""
+        table = copy.copy(self)
+        table._trims_categories = True
+        return table
+
     @lazy
     def _dtypes(self) -> list[Any]:
         return list(self.frame.dtypes.tolist())
 
     @lazy
     def _one_dtype(self) -> bool:
-        return bool(self._dtypes) and self._dtypes.count(self._dtypes[0]) == len(self._dtypes)
+        dtypes = self._dtypes
+        if not dtypes or isinstance(dtypes[0], pd.CategoricalDtype):  # to compare those is to read every category
+            return False
+        return dtypes.count(dtypes[0]) == len(dtypes)
 
     @lazy
     def _all_floats(self) -> bool:
@@ -96,6 +107,9 @@ class Table:
                 f"Column {name!r} holds lists, structs or bytes, not one number or label a row. Unpack or "
                 f"decode it first, or leave it out, as in `. - {quoted(name)}`."
             )
+        may_trim = self._trims_categories and isinstance(series.dtype, pd.CategoricalDtype)
+        if may_trim and len(series.dtype.categories) > len(series) + _SPARE_CATEGORIES:
+            return pd.Series(series.array.remove_unused_categories(), series.index, name=series.name, copy=False)
         return series
 
     def no_column(self, name: str) -> DataError:
