@@ -1,6 +1,11 @@
-"""One model of each kind. Run this file to remake saved/, which is right only until the format is released."""
+"""One model of each kind, and the names that files hold.
+
+Run this file to save any model that saved/ lacks, and to renew the wording of the summaries. It never remakes a file or
+its predictions, which stand for what users have saved. Nor does it write `_records.json` or `_names.json`.
+"""
 
 import datetime
+import inspect
 import json
 import warnings
 from decimal import Decimal
@@ -11,6 +16,10 @@ import pandas as pd
 
 import shrinkpath
 from shrinkpath import AdaptiveLasso, ElasticNet, Lars, Lasso, Ridge, SqrtLasso, families
+from shrinkpath.formula.values import Kind
+from shrinkpath.formula.vocabulary import FUNCTIONS as VOCABULARY
+from shrinkpath.formula.vocabulary import R_FUNCTIONS, Role
+from shrinkpath.results.model_file import expressions
 from shrinkpath.results.model_file.codec import RECORDS
 
 SAVED = Path(__file__).parent / "saved"
@@ -68,13 +77,30 @@ def lookup(g, table):
     return np.array([table.get(level, 0) for level in g], float)
 
 
-FUNCTIONS = {"dose": dose, "lookup": lookup, "Geometric": Geometric, "Cauchit": Cauchit()}
+def first(x, *_):
+    return x
+
+
+FUNCTIONS = {"dose": dose, "first": first, "lookup": lookup, "Geometric": Geometric, "Cauchit": Cauchit()}
 TERMS = (
     "y ~ ns(x, df=3) + bs(z, df=4) + poly(k, 2) + cr(x, df=3, constraints='center') + scale(z):g + cut(z, 3)"
     " + I(x > median(x)) + np.log(z) + day.dt.month + I(day > as.Date('2021-01-01'))"
     " + I(z - z.mean()) + I(g %in% c('a', 'b')):x + offset(z / 10)"
 )
 CONTRASTS = "y ~ 0 + flag + C(g, contr.sum) * x + ordered(size) + C(k, contr.helmert):z + relevel(factor(k), ref=2)"
+FOLDED = (
+    "y ~ C(g, contr.treatment(3, base=2)) + C(size, cbind(c(1, -1, 0), c(0, 1, -1))) + C(k, contr.helmert(3), 1)"
+    " + first(x, C(relevel(factor(c('a', 'b')), 'b'), contr.sum), ordered(c('a', 'b'), levels=c('b', 'a')))"
+)
+OPTIONS = (
+    "y ~ ns(x, knots=c(0, 1), Boundary.knots=c(-3, 3)) + g + scale(x_gaps, center=1)"
+    " + cut(z, c(1, 2, 3), include.lowest=TRUE, dig.lab=2, ordered_result=TRUE)"
+)
+FUSED_OPTIONS = "y ~ fused(x, monotone='increasing', knots=4) + fused(factor(k_gaps)) + fused(time, order=2)"
+
+
+def zoned_trend(d):
+    return shrinkpath.TrendFilter("y ~ day", d.assign(day=d["day"].dt.tz_localize("UTC")), order=1).fit(3)
 
 
 def constants(d):
@@ -138,6 +164,14 @@ MODELS = {
     "scad": lambda d: shrinkpath.SCAD("count ~ x + z + g", d, family="poisson", l1_ratio=0.8).fit(0.1),
     "sparse_group": lasso("y ~ x + g + size", 0.05, groups="terms", sparsity=0.5),
     "plugin": lasso("y ~ x + z + g", "plugin"),
+    "folded": lasso(FOLDED),
+    "options": lasso(OPTIONS, contrasts="full", frequency="k", missing="drop"),
+    "fused_options": lasso(FUSED_OPTIONS, missing="impute"),
+    "fraction": lambda d: Lars("y ~ x + z + g", d).cv(3, ridge=[0.1], fraction=[0.5, 0.9]).at("min"),
+    "zoned_trend": zoned_trend,
+    "horseshoe": lambda d: shrinkpath.BayesianLasso("y ~ x", d, prior="horseshoe", weights="z").sample(
+        draws=200, chains=2
+    ),
 }
 
 
@@ -161,13 +195,33 @@ def record_fields():
     return {record.tag: list(record.fields) for record in RECORDS}
 
 
+def stored_names():
+    """What files hold as text and the code has to know, beside the records. NumPy answers for its ufuncs."""
+    ufuncs = {f"np.{name}" for name, value in vars(np).items() if isinstance(value, np.ufunc)}
+    names = {
+        "kinds": [kind.name.lower() for kind in Kind],
+        "functions": [name for name in VOCABULARY if name not in ufuncs],
+        **{f"{use}s": sorted(allowed) for use, allowed in expressions._ALLOWED.items()},
+    }
+    for name, function in R_FUNCTIONS.items():
+        if function.role is not Role.STATISTIC:  # of which a file holds only the value
+            parameters = list(inspect.signature(function.implementation).parameters)
+            if options := parameters[2 if function.role is Role.TRANSFORM else 1 :]:
+                names[f"options of {name}"] = options
+    return names
+
+
+def new_rows():
+    return pd.read_csv(SAVED / "new_rows.csv", parse_dates=["day", "day_gaps"])
+
+
 if __name__ == "__main__":
-    new = rows(8, seed=1)
-    new.to_csv(SAVED / "new_rows.csv", index=False)
-    expected = {}
+    expected = json.loads((SAVED / "_expected.json").read_text())
     for name in MODELS:
-        model = fitted(name)
-        model.save(SAVED / f"{name}.json")
-        expected[name] = answers(model, new) | {"summary": repr(model.summary()).splitlines()}
+        path = SAVED / f"{name}.json"
+        if not path.exists():
+            model = fitted(name)
+            model.save(path)
+            expected[name] = answers(model, new_rows())
+        expected[name]["summary"] = repr(shrinkpath.load(path, FUNCTIONS).summary()).splitlines()
     (SAVED / "_expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-    (SAVED / "_records.json").write_text(json.dumps(record_fields(), indent=1) + "\n")

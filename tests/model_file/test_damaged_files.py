@@ -106,6 +106,12 @@ def call(function, *constants):
         ("unpenalised", "points", "columns", array([-1, 1, 2]), "out of range"),
         ("unpenalised", "points", "columns", array([0, 2, 1]), "out of order"),
         ("unpenalised", "part", "width", 10**12, "impossible number of columns"),
+        ("arrays", "effects", "ranges", array(["nan"] * 9, "float64", [3, 3]), "not finite"),
+        ("arrays", "effects", "ranges", array([2.0] * 3 + [1.0] * 6, "float64", [3, 3]), "out of order"),
+        ("unpenalised", "term_effect", "column", 3, "out of range"),
+        ("unpenalised", "effect_scale", "levels", [], "no levels"),
+        ("unpenalised", "effect_scale", "levels", [[1], {}, None], "not text or a number"),
+        ("fused", "effect_scale", "values", array([1.0], "float64", [1, 1]), "wrong shape"),
         ("cox", "baseline_hazard", "times", array([1.0], "float64"), "wrong shape"),
         ("terms", "tree", "steps", call("eval", "1"), "unknown function"),
         ("terms", "tree", "steps", call("np.load", "rows.npy"), "unknown function"),
@@ -168,3 +174,33 @@ def test_a_fuzzed_file_is_refused_or_works(name, opened, rounds=30):
         except DataError:
             refused += 1
     assert refused > rounds / 3
+
+
+def edits(content):
+    """Make each edit of each field of the effects in turn, and undo it. Long lists change only at their ends."""
+    for holder, key in list(places(content["model"]["effects"])):
+        if isinstance(holder, list) and 0 < key < len(holder) - 1:
+            continue
+        original = holder[key]
+        for value in [*ODD_VALUES, False, 0.5, 1e30, 2e5, -1e308, "inf"]:
+            holder[key] = value
+            yield
+        holder[key] = original
+
+
+@pytest.mark.parametrize("name", ["gaussian", "fused", "poisson", "multinomial"])
+def test_edited_effects_are_refused_at_load_or_work(name, opened, share=0.04):
+    rng, content = random.Random(name), saved(name)
+    outcomes = set()
+    for _ in edits(content):
+        if rng.random() > share:
+            continue
+        try:
+            model = opened(content)
+        except DataError:
+            outcomes.add("refused")
+            continue
+        with warnings.catch_warnings(action="ignore"):
+            model.effects()
+        outcomes.add("loaded")
+    assert outcomes == {"refused", "loaded"}

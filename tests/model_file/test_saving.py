@@ -12,7 +12,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_models import FUNCTIONS, MODELS, SAVED, Geometric, X, answers, dose, fitted, record_fields, rows
+from saved_models import (
+    FUNCTIONS,
+    MODELS,
+    SAVED,
+    Geometric,
+    X,
+    answers,
+    dose,
+    fitted,
+    new_rows,
+    record_fields,
+    rows,
+    stored_names,
+)
 from scipy import sparse, special
 
 from shrinkpath import DataError, Fit, Lasso, Ridge, families, load
@@ -52,9 +65,8 @@ def test_a_loaded_model_is_the_same_to_the_last_bit(name, path):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_files_saved_earlier_give_their_answers(name):
-    new = pd.read_csv(SAVED / "new_rows.csv", parse_dates=["day", "day_gaps"])
     model = load(SAVED / f"{name}.json", FUNCTIONS)
-    for what, found in answers(model, new).items():
+    for what, found in answers(model, new_rows()).items():
         assert_allclose(found, EXPECTED[name][what], rtol=1e-11)  # another machine's exp() may differ in the last bit
     assert repr(model.summary()).splitlines() == EXPECTED[name]["summary"]
 
@@ -62,6 +74,32 @@ def test_files_saved_earlier_give_their_answers(name):
 def test_the_format_has_not_changed():
     """Old files lack a new field, and old releases refuse it. See "Changing the format" in docs/model-file.md."""
     assert record_fields() == json.loads((SAVED / "_records.json").read_text())
+
+
+def test_no_stored_name_has_gone():
+    """A file holds a call's options under the names of the parameters, and a column's kind under its member's."""
+    today = stored_names()
+    for group, names in json.loads((SAVED / "_names.json").read_text()).items():
+        assert set(names) <= set(today[group]), group
+
+
+def test_the_saved_files_hold_every_record_and_field():
+    found = {}
+
+    def note(value):
+        if "@type" in value:
+            found.setdefault(value["@type"], set()).update(value.keys() - {"@type"})
+        return value
+
+    for name in MODELS:
+        json.loads((SAVED / f"{name}.json").read_bytes(), object_hook=note)
+    assert found == {tag: set(fields) for tag, fields in record_fields().items()} | {"own": {"name"}}
+
+
+def test_effects_of_dates_that_nanoseconds_cannot_hold(path):
+    days = np.array(["1500-01-01", "2020-01-01", "2500-06-01"], "datetime64[s]")
+    fit = Ridge("y ~ day", D.assign(day=days[D["k"] - 1])).fit(0.1)
+    assert reloaded(fit, path).effects()["value"].tolist() == pd.DatetimeIndex(days).tolist()
 
 
 def test_every_family_and_link_has_a_record():

@@ -19,7 +19,7 @@ from pandas.arrays import BooleanArray
 from shrinkpath.errors import DataError, some
 
 _NUMBER_OBJECTS = {"floating", "integer", "mixed-integer-float", "integer-na", "decimal", "empty"}
-_DAY = pd.Timedelta(days=1)
+_DAY = pd.Timedelta(days=1).as_unit("s")  # in nanoseconds, a span of over 292 years would wrap round
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 MISSING_LEVEL = "<NA>"  # the level that addNA() gives to missing values
 GAP_LEVEL = "(missing)"  # and the one that missing="impute" gives them

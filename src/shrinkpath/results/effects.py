@@ -15,6 +15,7 @@ from shrinkpath.report.summary import as_text
 
 # A straight line is listed at this many values, since its ratio is a curve.
 _LINE_POINTS = 21
+_SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Scale:
     @property
     def places(self) -> pd.Index:
         """A number's values, in the data's own type."""
-        return pd.to_datetime(self.values, unit="D").round("s") if self.is_date else pd.Index(self.values)
+        if self.values is None or not self.is_date:
+            return pd.Index(self.values)
+        # In seconds, since nanoseconds reach only from the year 1677 to 2262.
+        return pd.DatetimeIndex(np.rint(self.values * _SECONDS_A_DAY).astype("datetime64[s]"))
 
     @property
     def written(self) -> list[str]:

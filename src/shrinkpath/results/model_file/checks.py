@@ -10,13 +10,19 @@ from shrinkpath.data.schema import Schema
 from shrinkpath.data.trends import TrendPoints
 from shrinkpath.families import Cox
 from shrinkpath.families.baseline import Baseline
-from shrinkpath.results.effects import TermEffect
+from shrinkpath.results.effects import Effects, Scale, TermEffect
 from shrinkpath.results.estimate import Estimate
 from shrinkpath.results.model_file.record import require
 from shrinkpath.results.posterior_draws import PosteriorDraws
 
 # `fit.coef` holds the zeros too, which a file leaves out. This many take 2 GiB.
 _MOST_COEFFICIENTS = 2**28
+# An effect has an axis for each of its variables, and NumPy's arrays have at most 64.
+_MOST_SCALES = 60
+# The first day of the year 1 and the day after the year 9999, counted from 1970. No other date can be drawn.
+_FIRST_DAY, _END_DAY = -719_162, 2_932_897
+# Floats count no further than this.
+_MOST_ROWS = 2**53
 
 
 def require_array(array: Any, shape: tuple[int, ...], what: str, dtype: type = np.float64) -> None:
@@ -92,22 +98,41 @@ def check_estimate(estimate: Estimate) -> None:
         if values is not None:
             require_array(values, (length,), what, np.number)
     if (effects := estimate.effects) is not None:
-        require_array(effects.plain, (effects.plain.size,), "plain columns", np.signedinteger)
         require_positions(effects.plain, 0, schema.p, "the plain columns")
-        require_array(effects.ranges, (3, len(effects.plain)), "ranges")
+        require(all(0 <= term.column < schema.p for term in effects.terms), "an effect's column is out of range")
         require(all(len(term.effect) == schema.outputs for term in effects.terms), "an effect has the wrong shape")
 
 
+def check_effects(effects: Effects) -> None:
+    require_array(effects.plain, (effects.plain.size,), "plain columns", np.signedinteger)
+    require_array(effects.ranges, (3, len(effects.plain)), "ranges")
+    require(np.isfinite(effects.ranges).all(), "a column's range is not finite")
+    low, centre, high = effects.ranges
+    require(((low <= centre) & (centre <= high)).all(), "a column's range is out of order")
+
+
+def check_scale(scale: Scale) -> None:
+    levels, values = scale.levels, scale.values
+    require(levels != [] and len(scale), "an effect has no levels or values")
+    require(all(isinstance(level, str | int | float) for level in levels or ()), "a level is not text or a number")
+    if values is not None:
+        require_array(values, (len(levels or values),), "an effect's values")
+        require(np.isfinite(values).all() and (values[1:] > values[:-1]).all(), "an effect's values are out of order")
+        require(not scale.is_date or _FIRST_DAY <= values[0] <= values[-1] < _END_DAY, "a date is out of range")
+
+
 def check_term_effect(term: TermEffect) -> None:
-    for scale in term.scales:
-        if scale.values is not None:
-            require_array(scale.values, (len(scale.levels or scale.values),), "an effect's values")
+    require(0 < len(term.scales) <= _MOST_SCALES, "an effect has no variables, or too many")
     cells = math.prod(term.shape)
-    require(term.scales and 0 <= term.baseline < cells, "an effect's baseline is not among its levels")
+    require(0 <= term.baseline < cells, "an effect's baseline is not among its levels")
     require_array(term.effect, (len(term.effect), cells), "effects")
+    require(np.isfinite(term.effect).all(), "an effect is not finite")
     for amounts in (term.rows, term.exposure):
         if amounts is not None:
             require_array(amounts, (cells,), "an effect's rows or exposure")
+            require((np.isfinite(amounts) & (amounts >= 0)).all(), "an effect's rows or exposure are impossible")
+    if term.rows is not None:
+        require(((term.rows % 1 == 0) & (term.rows <= _MOST_ROWS)).all(), "an effect's rows are not counts")
 
 
 def check_posterior(posterior: PosteriorDraws) -> None:

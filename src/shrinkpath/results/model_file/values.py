@@ -143,7 +143,11 @@ def _datetime_parts(moment: datetime.datetime) -> dict[str, Any]:
 
 def _timestamp(text: str, zone: str | float | None, unit: Unit) -> pd.Timestamp:
     moment = pd.Timestamp(text).as_unit(unit)
-    return moment if zone is None else moment.tz_convert(_zone(zone))
+    if zone is None:
+        return moment
+    checked = _zone(zone)
+    # By name, so that pandas picks the library that it uses for the user's own dates. pandas 2 tells them apart.
+    return moment.tz_convert(zone if isinstance(zone, str) else checked)
 
 
 def _timedelta(days: int, seconds: int, microseconds: int) -> datetime.timedelta:
