@@ -124,21 +124,34 @@ class Path(Immutable):
         """Draw the coefficients against the path's own axis, "norm", "fraction" or "deviance", and return the axes.
 
         The `labels` largest curves are named. `standardize=False` shows the data's own units.
+        A fused term has a curve for each level: its effect relative to the first, which is never standardised.
         """
         points, schema = self._points, self._schema
         places = self._selector.places(x)
         shown = (places > 0).to_numpy() | (places.name != LAMBDA.name)  # λ = 0 has no place on a log scale
         if not shown.any():
             raise DataError("This path has only lambda = 0. Plot its fit instead, with at(0).plot().")
-        scale = self._fitter.sample.statistics.deviation[points.columns] if standardize else 1.0
-        curves = (points.coefs[shown] * scale).reshape(shown.sum(), -1)
+        deviation = self._fitter.sample.statistics.deviation
+        if schema.fused:
+            readable = terms.readable(schema, coefficient_array(schema, points), deviation, merged=False)
+            slopes = slice(int(schema.intercept), None)
+            values, names = (
+                (readable.standardised if standardize else readable.values)[..., slopes],
+                readable.names[slopes],
+            )
+        else:
+            values = points.coefs * deviation[points.columns] if standardize else points.coefs
+            names = [schema.names[j] for j in points.columns]
+        curves = values[shown].reshape(shown.sum(), -1)
         used = np.flatnonzero(curves.any(axis=0))
 
         def name_of(curve: int) -> str:
-            output, place = divmod(int(used[curve]), len(points.columns))
-            return terms.term_label(schema, points.columns[place], output)
+            output, place = divmod(int(used[curve]), len(names))
+            return terms.with_output(schema, str(names[place]), output)
 
         y_label = "standardised coefficient" if standardize else "coefficient"
+        if schema.fused:
+            y_label += " or fused effect"
         count = options.count("labels", labels, 0)
         return path_plots.coefficient_paths(
             ax, places[shown], curves[:, used], name_of, points.nonzero[shown], y_label, count

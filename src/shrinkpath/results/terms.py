@@ -24,10 +24,6 @@ def _basis_columns(schema: Schema) -> np.ndarray:
     return np.zeros(schema.p, bool) if schema.encoder is None else Structure(schema.encoder).basis_columns()
 
 
-def term_label(schema: Schema, column: int, output: int) -> str:
-    return with_output(schema, str(schema.names[column]), output)
-
-
 def with_output(schema: Schema, name: str, output: int) -> str:
     return f"{name} ({schema.labels[output]})" if schema.labels and schema.outputs > 1 else name
 
