@@ -10,7 +10,7 @@ from reference import cases, stored
 from scipy import sparse
 from simulate import dataset
 
-from shrinkpath import DataError, Lars
+from shrinkpath import DataError, Lars, Lasso
 
 
 def arrays_of(case):
@@ -113,3 +113,11 @@ def test_without_drops_active_columns_keep_equal_angles(shape, ridge):
     assert (gradient <= path.lambdas[:, None] + 1e-8).all()
     assert np.abs(gradient - path.lambdas[:, None])[theta != 0].max() < 1e-8
     assert (path.steps["action"] == "enter").all()
+
+
+def test_each_model_refuses_the_others_grid():
+    X, y = dataset()
+    with pytest.raises(DataError, match="searches ridge and fraction"):
+        Lars.from_arrays(X, y).cv(gamma=[0, 1])
+    with pytest.raises(DataError, match="Only Lars"):
+        Lasso.from_arrays(X, y).cv(fraction=[0.5])

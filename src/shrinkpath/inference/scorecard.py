@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkpath.errors import DataError, some
-from shrinkpath.families import Family
+from shrinkpath.families import Cox, Family
 from shrinkpath.families.base import Residuals
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.inference import calibration, censoring, discrimination
@@ -25,6 +25,15 @@ class Calibration(NamedTuple):
     quantity: str
 
 
+def check_times(family: Family, test: Outcome, times: np.ndarray | None) -> None:
+    """Raise a DataError unless survival can be judged on these rows at any times that are given."""
+    if times is None:
+        return
+    if not isinstance(family, Cox):
+        raise DataError(f"times is for the survival of a Cox model, not for {family!r}.")
+    censoring.require_followed(test, times)
+
+
 @dataclass(frozen=True)
 class Scorecard:
     """Rows of positive weight, and their η by output and row."""
@@ -35,14 +44,11 @@ class Scorecard:
     times: np.ndarray | None = None  # at which survival is judged
 
     def __post_init__(self) -> None:
-        if self.times is not None:
-            if not self._has_survival:
-                raise DataError(f"times is for the survival of a Cox model, not for {self.family!r}.")
-            censoring.require_followed(self.test, self.times)
+        check_times(self.family, self.test, self.times)
 
     @property
     def _has_survival(self) -> bool:
-        return "risk" in self.family.prediction_types
+        return isinstance(self.family, Cox)
 
     @property
     def _has_rates(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from shrinkpath.fitting.objective import Specification
 from shrinkpath.fitting.paths import GridRequest
 from shrinkpath.inference.metrics import SQUARED_CORRELATION, Metric, as_metric
 from shrinkpath.methods.lars import LeastAngle, LeastAngleFitter
-from shrinkpath.models.model import Model
+from shrinkpath.models.model import Model, Search
 from shrinkpath.models.regression import model_class
 from shrinkpath.resampling.folds import Folds
 from shrinkpath.resampling.splits import SplitRequest
@@ -52,6 +51,10 @@ class Lars(Model):
     half the mean squared error + ridge ‖θ‖²/2 + λ‖θ‖₁, times 1 + ridge.
     With `drops=False` it is plain least-angle regression: a coefficient may change sign, and no column ever leaves.
     Gaussian only, without bounds, groups or unpenalised columns. See `Model` for the other options.
+
+    `cv` searches a grid of `ridge` and `fraction`, the L1 norm's share of its final value, as caret does. The fractions
+    default to 0, 0.02, ..., 1. Its table has `rmse`, `r2` (the squared correlation) and `mae` for each cell; `metric`,
+    by default "rmse", picks the winner.
     """
 
     ridge: float = 0.0
@@ -62,39 +65,22 @@ class Lars(Model):
     def _method(self, spec: Specification) -> LeastAngle:
         return LeastAngle(spec, options.number("ridge", self.ridge, 0, np.inf), options.flag("drops", self.drops))
 
-    def cv(
-        self,
-        folds: Any = 10,
-        seed: Any = 0,
-        metric: str | Callable[..., float] | None = None,
-        lambdas: Any = None,
-        l1_ratio: Any = None,
-        gamma: Any = None,
-        repeats: int = 1,
-        *,
-        cluster: Any = None,
-        n_lambdas: int | None = None,
-        min_ratio: float | None = None,
-        max_nonzero: int | None = None,
-        sparsity: Any = None,
-        concavity: Any = None,
-        ridge: Any = None,
-        fraction: Any = None,
+    def _search(
+        self, splits: SplitRequest, metric: str | Callable[..., float] | None, search: Search
     ) -> CrossValidation:
-        """Search a grid of `ridge` and `fraction`, the L1 norm's share of its final value, as caret does.
-
-        The table has `rmse`, `r2` (the squared correlation) and `mae` for each cell; `metric`, by default
-        "rmse", picks the winner. The fractions default to 0, 0.02, ..., 1. See `Model.cv` for the folds.
-        """
-        if any(option is not None for option in (lambdas, l1_ratio, gamma, n_lambdas, min_ratio, sparsity, concavity)):
+        given = {name for name, option in search._asdict().items() if option is not None}
+        if not given <= {"ridge", "fraction", "max_nonzero"}:
             raise DataError(
                 "Lars.cv does not support lambdas, n_lambdas, min_ratio, l1_ratio, gamma, sparsity or concavity. "
                 "It searches ridge and fraction."
             )
-        fractions = _FRACTIONS if fraction is None else np.sort(options.choices("fraction", fraction, 0, 1))
-        grid = GridRequest(fractions, len(fractions), max_nonzero=options.max_nonzero(max_nonzero), open_ended=False)
-        tuning = {"ridge": options.choices("ridge", self.ridge if ridge is None else ridge, 0, np.inf)}
-        return self._cross_validate(SplitRequest(folds, seed, repeats, cluster), metric or "rmse", grid, tuning)
+        fractions = (
+            _FRACTIONS if search.fraction is None else np.sort(options.choices("fraction", search.fraction, 0, 1))
+        )
+        max_nonzero = options.max_nonzero(search.max_nonzero)
+        grid = GridRequest(fractions, len(fractions), max_nonzero=max_nonzero, open_ended=False)
+        tuning = {"ridge": options.choices("ridge", self.ridge if search.ridge is None else search.ridge, 0, np.inf)}
+        return self._cross_validate(splits, metric or "rmse", grid, tuning)
 
     def _for_cross_validation(self) -> LeastAngle:
         return replace(self._method(self._fitted_by.spec), by_fraction=True)

@@ -5,7 +5,7 @@ import itertools
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -30,13 +30,28 @@ from shrinkpath.resampling.stability import stability_selection
 from shrinkpath.resampling.validation import OuterFolds, Resamples, Tuned
 from shrinkpath.results.assessment import Assessment
 from shrinkpath.results.cross_validation import CrossValidation
-from shrinkpath.results.fit import Fit
+from shrinkpath.results.fit import Fit, point_of
 from shrinkpath.results.path import Path
 from shrinkpath.results.selection import Selector, refuse_glmnet_spelling
 from shrinkpath.results.stability import Stability
 from shrinkpath.results.validation import BootstrapValidation, NestedValidation
 
 DEFAULT_POINTS = 100
+
+
+class Search(NamedTuple):
+    """What `cv` was asked to compare, not yet checked. None is an option that was not given."""
+
+    lambdas: Any
+    n_lambdas: int | None
+    min_ratio: float | None
+    max_nonzero: int | None
+    l1_ratio: Any
+    gamma: Any
+    sparsity: Any
+    concavity: Any
+    ridge: Any
+    fraction: Any
 
 
 @model_class
@@ -65,6 +80,8 @@ class Model(Regression):
     """
 
     _path_type: ClassVar[type[Path]] = Path
+    _selector_type: ClassVar[type[Selector]] = Selector
+    _cross_validation_type: ClassVar[type[CrossValidation]] = CrossValidation
     _most_sparsity: ClassVar[float] = 1.0
 
     def _method(self, spec: Specification) -> Method:
@@ -94,7 +111,8 @@ class Model(Regression):
     def _path(self, request: GridRequest) -> Path:
         with self._data.working(), progress_bar(request.count, "path") as progress:
             fitter = self._fitted_by.bind(self._data.sample, request.count)
-            return self._path_type(Selector(self._data, fitter, solve_path(fitter, request, progress), request))
+            solution = solve_path(fitter, request, progress)
+            return self._path_type(self._selector_type(self._data, fitter, solution, request))
 
     def _grid_request(
         self, lambdas: Any, n_lambdas: int | None, min_ratio: float | None, max_nonzero: int | None
@@ -124,6 +142,8 @@ class Model(Regression):
         max_nonzero: int | None = None,
         sparsity: Any = None,
         concavity: Any = None,
+        ridge: Any = None,
+        fraction: Any = None,
     ) -> CrossValidation:
         """Cross-validate the path.
 
@@ -143,17 +163,29 @@ class Model(Regression):
                 fold, and a splitter gets these as its `groups`.
             n_lambdas, min_ratio, max_nonzero: as in `path`. The search does not pass either limit.
             sparsity, concavity: values to compare as for `l1_ratio`, in a sparse-group lasso or in MCP and SCAD.
+            ridge, fraction: the grid that `Lars` searches, in place of λ.
         """
+        search = Search(
+            lambdas, n_lambdas, min_ratio, max_nonzero, l1_ratio, gamma, sparsity, concavity, ridge, fraction
+        )
+        return self._search(SplitRequest(folds, seed, repeats, cluster), metric, search)
+
+    def _search(
+        self, splits: SplitRequest, metric: str | Callable[..., float] | None, search: Search
+    ) -> CrossValidation:
+        """Cross-validate a grid of λ for each setting."""
+        if search.ridge is not None or search.fraction is not None:
+            raise DataError(f"{type(self).__name__}.cv does not support ridge or fraction. Only Lars searches them.")
         ranges = {
-            "l1_ratio": (l1_ratio, 1),
-            "sparsity": (sparsity, self._most_sparsity),
-            "concavity": (concavity, np.inf),
+            "l1_ratio": (search.l1_ratio, 1),
+            "sparsity": (search.sparsity, self._most_sparsity),
+            "concavity": (search.concavity, np.inf),
         }
         tuning = {
             name: options.choices(name, given, 0, most) for name, (given, most) in ranges.items() if given is not None
         }
-        grid = self._grid_request(lambdas, n_lambdas, min_ratio, max_nonzero)
-        return self._cross_validate(SplitRequest(folds, seed, repeats, cluster), metric, grid, tuning, gamma)
+        grid = self._grid_request(search.lambdas, search.n_lambdas, search.min_ratio, search.max_nonzero)
+        return self._cross_validate(splits, metric, grid, tuning, search.gamma)
 
     def _cross_validate(
         self,
@@ -185,7 +217,7 @@ class Model(Regression):
                     for method, setting in zip(methods, settings, strict=True)
                     for curve in validator.curves(method.bind(folds.whole, grid.count), grid, setting)
                 ]
-        return CrossValidation(data, curves, metrics[0], folds, grid, self._path_type)
+        return self._cross_validation_type(data, curves, metrics[0], folds, grid, self._path_type, self._selector_type)
 
     def _for_cross_validation(self) -> Method:
         return self._fitted_by
@@ -267,7 +299,7 @@ class Model(Regression):
         def procedure(training: Dataset) -> Tuned:
             own = model._trained_on(training)
             fit = own.cv(**inner).at(at) if cross_validates else own.fit(at)
-            return Tuned(fit._point, fit.family)
+            return Tuned(point_of(fit), fit.family)
 
         with data.working():
             if bootstrap is not None:

@@ -1,13 +1,12 @@
 """What the models with a penalty λ‖Dβ‖₁ share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from shrinkpath.errors import DataError
 from shrinkpath.models.model import Model
 from shrinkpath.models.regression import model_class
-from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.path import Path
-from shrinkpath.results.structured import StructuredCrossValidation, StructuredPath
+from shrinkpath.results.structured import StructuredPath, StructuredSelector
 
 
 @model_class
@@ -17,7 +16,7 @@ class StructuredModel(Model):
     standardize: bool = False
 
     _path_type: ClassVar[type[Path]] = StructuredPath
-    _cross_validation_type: ClassVar[type[StructuredCrossValidation]] = StructuredCrossValidation
+    _selector_type = StructuredSelector
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -33,6 +32,3 @@ class StructuredModel(Model):
                 f"{name} does not support standardize=True, because it compares coefficients in the data's own "
                 "units. Scale the columns themselves, as by scale(x) in the formula."
             )
-
-    def _cross_validate(self, *arguments: Any, **keywords: Any) -> CrossValidation:
-        return self._cross_validation_type(super()._cross_validate(*arguments, **keywords))

@@ -42,23 +42,18 @@ def as_times(times: Any) -> np.ndarray | None:
     return values
 
 
+def scorecard_of(family: Family, test: Outcome, eta: np.ndarray, times: Any) -> Scorecard:
+    """For the rows of positive weight. `eta` is by point, of which there is one, output and row."""
+    if not (used := test.weights > 0).any():
+        raise DataError("There are no complete rows of positive weight to assess the fit on.")
+    return Scorecard(family, test.rows(used), eta[0][:, used], as_times(times))
+
+
 class Assessment(Immutable):
     """Scores on the complete rows of some data. `assessment["mse"]` gives one of them."""
 
-    def __init__(
-        self,
-        family: Family,
-        labels: tuple | None,
-        test: Outcome,
-        eta: np.ndarray,
-        dropped: int,
-        times: Any = None,
-        on_training_rows: bool = False,
-    ) -> None:
-        """`eta` is by point, of which there is one, output and row."""
-        if not (used := test.weights > 0).any():
-            raise DataError("There are no complete rows of positive weight to assess the fit on.")
-        self._card = Scorecard(family, test.rows(used), eta[0][:, used], as_times(times))
+    def __init__(self, card: Scorecard, labels: tuple | None, dropped: int, on_training_rows: bool = False) -> None:
+        self._card = card
         self._labels, self._dropped = list(labels or ()), dropped
         self._on_training_rows = on_training_rows
         self._scores: dict[str, float] = {}

@@ -11,9 +11,9 @@ from shrinkpath.data.predictions import coefficient_array
 from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import SIZE
 from shrinkpath.report.summary import Summary, as_text
-from shrinkpath.resampling.paired import FoldScores, paired_differences
+from shrinkpath.resampling.paired import paired_differences
 from shrinkpath.results import terms
-from shrinkpath.results.cross_validation import CrossValidation
+from shrinkpath.results.cross_validation import CrossValidation, fold_scores
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
 from shrinkpath.results.posterior import Posterior, draws_of, readable_medians
@@ -138,14 +138,6 @@ class PairedComparison(Comparison):
             "One within about two standard errors of zero may be chance."
         )
         return replace(summary, notes=(note, *summary.notes))
-
-
-def fold_scores(result: CrossValidation, at: str) -> FoldScores:
-    if at not in result._chosen:
-        raise DataError(f'at must be "min" or "1se", not {at!r}.')
-    curve, position = result._chosen[at]
-    with result._selector.data.working():
-        return FoldScores.of(result._folds, curve, position, result._metric)
 
 
 def compare(

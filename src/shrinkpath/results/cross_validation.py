@@ -19,6 +19,7 @@ from shrinkpath.inference.metrics import Metric
 from shrinkpath.report import page, path_plots
 from shrinkpath.report.summary import Summary
 from shrinkpath.resampling.curves import Curve
+from shrinkpath.resampling.paired import FoldScores
 from shrinkpath.results.estimate import HeldOut
 from shrinkpath.results.fit import Fit, estimate_of
 from shrinkpath.results.immutable import Immutable
@@ -101,11 +102,12 @@ class CrossValidation(Immutable):
         folds: HeldOutRows,
         request: GridRequest,
         path_type: type[Path] = Path,
+        selector_type: type[Selector] = Selector,
     ) -> None:
         self._curves, self._metric, self._folds = curves, metric, folds
         self._chosen = _choose(curves, metric.sign)
         self._winner = self._chosen["min"].curve
-        self._selector = Selector(data, self._winner.fitter.on_own_axis, self._winner.path, request)
+        self._selector = selector_type(data, self._winner.fitter.on_own_axis, self._winner.path, request)
         self._path = path_type(self._selector)
 
     @property
@@ -288,3 +290,12 @@ class CrossValidation(Immutable):
     def __repr__(self) -> str:
         rows = self._choices().to_string(float_format="{:.5g}".format)
         return f"Cross-validated {self.metric}, {self._extent}\n{rows}"
+
+
+def fold_scores(result: CrossValidation, at: str) -> FoldScores:
+    """The scores of one of its two choices, for the rest of the package."""
+    if at not in result._chosen:
+        raise DataError(f'at must be "min" or "1se", not {at!r}.')
+    curve, position = result._chosen[at]
+    with result._selector.data.working():
+        return FoldScores.of(result._folds, curve, position, result._metric)

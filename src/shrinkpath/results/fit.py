@@ -9,6 +9,7 @@ import pandas as pd
 
 from shrinkpath.data import options
 from shrinkpath.data.dataset import numerical_work
+from shrinkpath.data.points import Points
 from shrinkpath.data.predictions import coefficient_array, predict
 from shrinkpath.data.samples import RowSample, require_rows
 from shrinkpath.data.schema import NewData
@@ -21,7 +22,7 @@ from shrinkpath.lazy import lazy
 from shrinkpath.report import fit_plots
 from shrinkpath.report.summary import Summary
 from shrinkpath.results import effects, fit_pictures, model_file, summaries, terms
-from shrinkpath.results.assessment import Assessment
+from shrinkpath.results.assessment import Assessment, scorecard_of
 from shrinkpath.results.effects import Effects
 from shrinkpath.results.estimate import Estimate, Findings
 from shrinkpath.results.geometry import geometry
@@ -263,13 +264,14 @@ class Fit(Immutable):
         schema = self._schema
         if new is None:
             rows, eta = self._training_predictor("Assessing or plotting without new data")
-            return Assessment(self.family, schema.labels, rows.outcome, eta, schema.rows_dropped, times, True)
+            card = scorecard_of(self.family, rows.outcome, eta, times)
+            return Assessment(card, schema.labels, schema.rows_dropped, on_training_rows=True)
         read = self._read_with_response(
             new, y, weights=weights, frequency=frequency, offset=offset, strata=strata, unseen=unseen
         )
         assert read.outcome is not None
         eta = self._point.predictor(read.design, read.offset)
-        return Assessment(self.family, schema.labels, read.outcome, eta, read.n - read.outcome.n, times)
+        return Assessment(scorecard_of(self.family, read.outcome, eta, times), schema.labels, read.n - read.outcome.n)
 
     def debiased(self, terms: Any = None, level: float = 0.95, *, cluster: Any = None) -> pd.DataFrame:
         """Debiased-lasso estimates, confidence intervals and p-values, for Gaussian, binomial and Poisson.
@@ -367,3 +369,8 @@ class Fit(Immutable):
 def estimate_of(fit: Fit) -> Estimate:
     """A fit's whole value, for the rest of the package."""
     return fit._whole
+
+
+def point_of(fit: Fit) -> Points:
+    """Only its coefficients, which take no further work on the training rows."""
+    return fit._point

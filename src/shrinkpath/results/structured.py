@@ -12,7 +12,6 @@ from shrinkpath.inference.criteria import Criteria, Score
 from shrinkpath.inference.dispersion import estimated_dispersion
 from shrinkpath.lazy import lazy
 from shrinkpath.methods.structured import NORM, StructuredFitter
-from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.path import Path
 from shrinkpath.results.selection import Selector
 
@@ -47,7 +46,7 @@ class _Criteria(Criteria):
         return estimated_dispersion(objective, unpenalised, self._most + objective.intercept_count)
 
 
-class _Selector(Selector):
+class StructuredSelector(Selector):
     """Its norm is ‖Dβ‖₁."""
 
     fitter: StructuredFitter
@@ -77,14 +76,3 @@ class _Selector(Selector):
 
 class StructuredPath(Path):
     """A Path whose table has `norm`, the penalty's ‖Dβ‖₁, and whose `at(norm=...)` constrains that."""
-
-    def __init__(self, selector: Selector) -> None:
-        super().__init__(_Selector(selector.data, selector.fitter, selector.solution, selector.request))
-
-
-class StructuredCrossValidation(CrossValidation):
-    """A CrossValidation that picks points off its curve as its StructuredPath does."""
-
-    def __init__(self, plain: CrossValidation) -> None:
-        vars(self).update(vars(plain))
-        self._selector = self._path._selector

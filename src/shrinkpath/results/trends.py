@@ -17,8 +17,9 @@ from shrinkpath.errors import DataError
 from shrinkpath.fitting.method import LAMBDA
 from shrinkpath.report import path_plots, trend_plots
 from shrinkpath.report.summary import Summary
+from shrinkpath.results.cross_validation import CrossValidation
 from shrinkpath.results.fit import Fit
-from shrinkpath.results.structured import StructuredCrossValidation, StructuredPath
+from shrinkpath.results.structured import StructuredPath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -172,10 +173,10 @@ class TrendPath(StructuredPath):
         )
 
 
-class TrendCrossValidation(StructuredCrossValidation):
+class TrendCrossValidation(CrossValidation):
     """Held-out scores of trends."""
 
-    at = _giving_a_trend(StructuredCrossValidation.at)
+    at = _giving_a_trend(CrossValidation.at)
 
     def plot(self, *arguments: Any, **keywords: Any) -> "Axes":
         """As `CrossValidation.plot`, with the number of knots along the top."""

@@ -9,10 +9,10 @@ import pandas as pd
 from shrinkpath import parallel
 from shrinkpath.errors import DataError
 from shrinkpath.inference.metrics import metrics_for
-from shrinkpath.inference.scorecard import Scorecard
+from shrinkpath.inference.scorecard import Scorecard, check_times
 from shrinkpath.resampling.curves import mean_over_folds
 from shrinkpath.resampling.validation import OuterFolds, PooledScorecard, Procedure, Resamples, Tuned
-from shrinkpath.results.assessment import Assessment, as_times
+from shrinkpath.results.assessment import Assessment, as_times, scorecard_of
 
 
 class NestedValidation(Assessment):
@@ -27,11 +27,12 @@ class NestedValidation(Assessment):
         test = sample.outcome.rows(np.concatenate([rows for rows, _ in held]))
         repeats = folds.repeats.max() + 1
         test = test.with_copies(np.concatenate([own.copies for _, own in held]))
-        # An assessment of no predictions, which checks the times before the long work.
-        super().__init__(sample.family, schema.labels, test, np.zeros((1, 1, test.n)), schema.rows_dropped, times)
+        times = as_times(times)
+        check_times(sample.family, test, times)  # before the long work
         fits = folds.tuned(procedure)
         parts = [fit.scorecard(sample, rows, own) for fit, (rows, own) in zip(fits, held, strict=True)]
-        self._card = PooledScorecard.of(parts, replace(test, weights=test.weights / repeats), as_times(times))
+        card = PooledScorecard.of(parts, replace(test, weights=test.weights / repeats), times)
+        super().__init__(card, schema.labels, schema.rows_dropped)
         self._observations, self._repeats = test.count // repeats, repeats
         self._fold_count = len(fits) // repeats
         by_fold = {
@@ -87,9 +88,8 @@ class BootstrapValidation(Assessment):
     def __init__(self, resamples: Resamples, procedure: Procedure, times: Any) -> None:
         schema, sample = resamples.data.schema, resamples.sample
         final = procedure(resamples.data)
-        super().__init__(
-            final.family, schema.labels, sample.outcome, sample.predictor(final.point), schema.rows_dropped, times
-        )
+        card = scorecard_of(final.family, sample.outcome, sample.predictor(final.point), times)
+        super().__init__(card, schema.labels, schema.rows_dropped)
         everyone, self._count = np.flatnonzero(sample.weights), len(resamples.splits)
 
         def optimism(number: int, fit: Tuned) -> pd.Series:
