@@ -8,6 +8,7 @@ gives another unit. The values are measured: run `make bench` before and after c
 
 PIECE = 4_000_000  # numbers in a temporary dense copy
 CACHED_PIECE = 500_000  # numbers in a copy that is multiplied while still in cache
+CACHED_COPY = 100_000  # numbers in a copy that is copied again from the nearer cache
 GRAM_SCRATCH = 12_000_000  # numbers in all the threads' own copies of a Gram matrix
 GRAM_CHOICE = 3500  # columns, past which a Gram matrix takes too much memory to be the first choice
 GRAM_LIMIT = 12_000  # columns, past which it is no choice at all
@@ -27,8 +28,10 @@ _SPARSE_ENTRY = 4  # dense values that are read in the time of one sparse value
 _SPARSE_ROW = 24  # dense values that are read in the time a sparse product spends on each row
 
 
-def shares_storage(n: int, columns: int, stored: int, all_columns: int, all_stored: int) -> bool:
+def shares_storage(n: int, columns: int, stored: int, all_columns: int, all_stored: int, is_dense: bool) -> bool:
     """Whether some columns are too large to copy, and so much of the design that reading all of it costs little."""
+    if is_dense and columns == all_columns:
+        return stored > CACHED_PIECE
     return n * columns > 4 * PIECE and 2 * columns > all_columns and 3 * stored > all_stored
 
 
@@ -37,6 +40,24 @@ def suits_dense_copy(n: int, columns: int, stored: int) -> bool:
     already_dense = stored + n  # the column of ones is not stored
     sparse_work = _SPARSE_ENTRY * stored + _SPARSE_ROW * n
     return n * columns <= max(_ALWAYS_COPIED, already_dense, min(sparse_work, PIECE))
+
+
+_LEAST_ROUGH_COPY, _MOST_ROUGH_COPY = 150_000, 10 * PIECE  # numbers, between which a float32 copy pays and fits
+
+
+def suits_rough_copy(n: int, columns: int, outputs: int) -> bool:
+    """Whether steps and Hessians should read a float32 copy of some dense columns."""
+    return _LEAST_ROUGH_COPY / outputs < n * columns < _MOST_ROUGH_COPY
+
+
+_COARSE_ROWS = 8000  # past which the error of 16 bits leaves too many columns in doubt
+_LEAST_COARSE_COPY = 300_000  # numbers, below which the calls cost more than they save
+MOST_DOUBTFUL = 0.125  # the share of the columns, past which it is quicker to read them all than to pick them out
+
+
+def suits_coarse_copy(n: int, columns: int, lambda_count: int) -> bool:
+    """Whether a path's certificates should start from a 16-bit copy, which costs about as much as two of them."""
+    return lambda_count > BATCH and n <= min(_COARSE_ROWS, columns / 2) and n * columns > _LEAST_COARSE_COPY
 
 
 # Chunks of rows

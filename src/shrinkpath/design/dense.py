@@ -3,9 +3,11 @@
 import numpy as np
 
 from shrinkpath import costs, parallel
+from shrinkpath.design.coarse import Coarse
 from shrinkpath.kernels import dense as kernels
 from shrinkpath.kernels import lanes, skinny
 from shrinkpath.kernels.dense import TILE_ROWS, Window
+from shrinkpath.lazy import lazy
 
 
 class Dense:
@@ -25,6 +27,14 @@ class Dense:
         if matrix.flags.f_contiguous:
             return cls(matrix.T, True)
         return cls(np.ascontiguousarray(matrix), False)
+
+    @lazy
+    def coarse(self) -> Coarse:
+        """It is kept here so that all the training sets share it."""
+        return Coarse(self.base, self.by_column, self.first_row, (self.n, self.p))
+
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "coarse"}
 
     def rows(self, rows: slice | np.ndarray) -> "Dense":
         if isinstance(rows, slice):

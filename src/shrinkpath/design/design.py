@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shrinkpath import costs, parallel
 from shrinkpath.design.blocks import Block, Stored, as_block, as_sparse
+from shrinkpath.design.coarse import Coarse
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.sparse import ByRows, Sparse, centred_cross
 from shrinkpath.design.steps import StandardizedSteps, Steps
@@ -135,7 +136,7 @@ class Design:
     def compact(self, columns: np.ndarray, known: "Design | None" = None) -> "Design":
         """Some columns, stored for quick products. `known` is this method's result for the first of them."""
         chosen = self.select(columns)
-        if costs.shares_storage(self.n, chosen.p, chosen.stored, self.p, self.stored):
+        if costs.shares_storage(self.n, chosen.p, chosen.stored, self.p, self.stored, self.is_dense):
             return chosen
         if chosen._step_piece is None and costs.suits_dense_copy(self.n, chosen.p, chosen.stored):
             if known is None or not known._plain:
@@ -180,6 +181,43 @@ class Design:
         if isinstance(self._pick, slice):
             return np.ascontiguousarray(out[:, self._pick])
         return out.take(self._pick, axis=1)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it lies in one dense block."""
+        return self._only_dense is not None
+
+    def estimated_tdot(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """If it `is_dense`: `tdot`, to within an error for each row of values times each column's `lengths`."""
+        coarse, first = self._coarse
+        slots = slice(first, first + coarse.p)
+        places = self._places_in_coarse
+        products = np.empty((len(values), coarse.p + 1 if places is not None else self.p))
+        products[:, -1] = values.sum(axis=1)  # for the ones, if they are there
+        errors = coarse.tdot(values, self.center[slots], self.scale[slots], products)
+        return products if places is None else products.take(places, axis=1), errors
+
+    @lazy
+    def _places_in_coarse(self) -> np.ndarray | None:
+        """Where each column is in the dense block, with the ones after it; or None if they are all there in order."""
+        coarse, first = self._coarse
+        places = np.minimum(self.order - first, coarse.p)
+        return None if self.p >= coarse.p and (places == np.arange(self.p)).all() else places
+
+    @lazy
+    def lengths(self) -> np.ndarray:
+        """If it `is_dense`: each column's distance from its own mean, or NaN where that is not known."""
+        coarse, first = self._coarse
+        lengths = np.zeros(len(self.scale))
+        lengths[first : first + coarse.p] = coarse.length
+        return (lengths * self.scale)[self.order]
+
+    @lazy
+    def _coarse(self) -> tuple[Coarse, int]:
+        """The rounded copy of the one dense block, and its first slot."""
+        assert self._only_dense is not None
+        block = self._only_dense.block
+        return block.coarse, next(start for start, placed in self._placed() if placed is block)
 
     def dense(self) -> np.ndarray:
         """The matrix, one column a row. Do not write to it."""

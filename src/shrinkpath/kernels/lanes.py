@@ -38,7 +38,7 @@ def vector_type(element: types.Float, width: int) -> ir.VectorType:
     return ir.VectorType(ir.DoubleType() if element == types.float64 else ir.FloatType(), width)
 
 
-class _Lanes(types.Type):
+class LanesType(types.Type):
     """Numba's type for a machine vector."""
 
     def __init__(self, element: types.Float, width: int) -> None:
@@ -47,19 +47,19 @@ class _Lanes(types.Type):
         self.width = width
 
 
-_LANES = _Lanes(types.float64, WIDTH)
+_LANES = LanesType(types.float64, WIDTH)
 _VECTOR = vector_type(types.float64, WIDTH)
 
 
-@register_model(_Lanes)
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     """Lanes are one LLVM vector."""
 
-    def __init__(self, manager: Any, kind: _Lanes) -> None:
+    def __init__(self, manager: Any, kind: LanesType) -> None:
         super().__init__(manager, kind, vector_type(kind.element, kind.width))
 
 
-def _convert(builder: Any, value: Any, kind: _Lanes) -> Any:
+def _convert(builder: Any, value: Any, kind: LanesType) -> Any:
     """A vector in this precision, or a number in every lane."""
     target = vector_type(kind.element, kind.width)
     resize = builder.fpext if kind.element == types.float64 else builder.fptrunc
@@ -91,7 +91,7 @@ def load(typing_context: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def load_wide(typing_context: Any, array: Any, row: Any) -> Any:
     """One row of a C-ordered (rows, WIDE) array, in the array's own precision."""
-    return _Lanes(array.dtype, WIDE)(array, row), _load
+    return LanesType(array.dtype, WIDE)(array, row), _load
 
 
 @intrinsic
@@ -105,7 +105,7 @@ def store(typing_context: Any, array: Any, row: Any, lanes: Any) -> Any:
     """Write one row, in the array's own precision."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored = _convert(builder, values[2], _Lanes(array.dtype, lanes.width))
+        stored = _convert(builder, values[2], LanesType(array.dtype, lanes.width))
         builder.store(stored, _row_address(context, builder, signature, values, lanes.width), align=4)
 
     return types.void(array, row, lanes), generate
@@ -124,19 +124,19 @@ def splat(typing_context: Any, number: Any) -> Any:
 @intrinsic
 def splat_wide(typing_context: Any, number: Any) -> Any:
     """The same number in WIDE float64 lanes."""
-    return _Lanes(types.float64, WIDE)(types.float64), _cast
+    return LanesType(types.float64, WIDE)(types.float64), _cast
 
 
 @intrinsic
 def one_lane(typing_context: Any, number: Any) -> Any:
     """A number as a vector of one lane, so that code written for lanes serves a single λ."""
-    return _Lanes(types.float64, 1)(types.float64), _cast
+    return LanesType(types.float64, 1)(types.float64), _cast
 
 
 @intrinsic
 def single(typing_context: Any, lanes: Any) -> Any:
     """The lanes in float32. Mixed with float64 lanes, they become float64 again."""
-    return _Lanes(types.float32, lanes.width)(lanes), _cast
+    return LanesType(types.float32, lanes.width)(lanes), _cast
 
 
 @intrinsic
@@ -211,14 +211,14 @@ def _define(function: Any, emit: Any) -> None:
     """Give lanes an operation on two values. Its result has the higher precision of the two."""
 
     def result(a: Any, b: Any) -> Any:
-        vectors = [kind for kind in (a, b) if isinstance(kind, _Lanes)]
+        vectors = [kind for kind in (a, b) if isinstance(kind, LanesType)]
         return max(vectors, key=lambda kind: kind.element.bitwidth, default=None)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *(_convert(builder, value, signature.return_type) for value in values))
 
     type_callable(function)(lambda context: lambda a, b: result(a, b))
-    for pair in (_Lanes, _Lanes), (_Lanes, types.Float), (types.Float, _Lanes):
+    for pair in (LanesType, LanesType), (LanesType, types.Float), (types.Float, LanesType):
         lower_builtin(function, *pair)(lower)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels.blocks import Blocks, violations
-from shrinkpath.kernels.compile import InInts, InMatrix, Ints, InVector, Matrix, Stack, Vector, helper, kernel
+from shrinkpath.kernels.compile import InInts, InMatrix, Ints, InVector, Mask, Matrix, Stack, Vector, helper, kernel
 from shrinkpath.kernels.vectors import add_multiple, copy, dot, largest
 
 # The accepted points that Anderson mixing combines.
@@ -87,6 +87,19 @@ def measure_outside(l1: InVector, lambdas: InVector, gradients: InMatrix, violat
         for b in range(l1.size):
             ratio = abs(gradient[b]) / (lam * l1[b])
             scores[b] = ratio if ratio > scores[b] else scores[b]
+
+
+@kernel
+def mark_doubtful(
+    l1: InVector, lambdas: InVector, gradients: InMatrix, errors: InVector, lengths: InVector, doubtful: Mask
+) -> None:
+    """Mark each block whose |gradient| + error × length may exceed λ l1, at some λ. NaN may."""
+    for lane in range(lambdas.size):
+        gradient = gradients[lane]
+        lam = lambdas[lane]
+        error = errors[lane]
+        for b in range(l1.size):
+            doubtful[b] |= not abs(gradient[b]) + error * lengths[b] <= lam * l1[b]
 
 
 @kernel

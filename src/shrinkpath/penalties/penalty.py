@@ -281,6 +281,18 @@ class Penalty:
         outside, _ = self.violation_outside(lambdas, gradient, member)
         return np.maximum(inside, outside)
 
+    def may_violate(
+        self, lambdas: np.ndarray, gradient: np.ndarray, errors: np.ndarray, lengths: np.ndarray
+    ) -> np.ndarray:
+        """The blocks that may be violators at zero, if the gradient is known to within errors[λ] × lengths.
+
+        A block's norm, with or without bounds and thresholds, changes by no more than the norm of the error.
+        """
+        norms = self.gradient_norms(gradient, lambdas[:, None]) if self.grouped or self.bounded else gradient
+        doubtful = np.zeros(self.count, bool)
+        search.mark_doubtful(self.blocks.l1, lambdas, norms, errors, self.norms(lengths), doubtful)
+        return doubtful.nonzero()[0]
+
     def violation_outside(
         self, lambdas: np.ndarray, gradient: np.ndarray, member: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,12 @@
 """The parts of a Hessian that row weights alone do not give: between classes, and within Cox's risk sets."""
 
+from itertools import combinations
+
 import numpy as np
 
 from shrinkpath import costs, parallel
 from shrinkpath.design import Design
+from shrinkpath.design.slabs import Slabs
 from shrinkpath.families.base import Likelihood
 
 
@@ -45,6 +48,19 @@ def class_hessian(
         parallel.checkpoint()
         hessian += of_rows(rows)
     return hessian
+
+
+def class_hessian_from_pairs(design: Slabs, coupling: np.ndarray) -> np.ndarray:
+    """For every coordinate, in order. A shift of all classes changes nothing, so their pairs determine the rest."""
+    classes = len(coupling)
+    pairs = list(combinations(range(classes), 2))
+    out = np.zeros((design.p, classes, design.p, classes))
+    blocks = parallel.map_over(lambda pair: design.gram(coupling[pair[0]] * coupling[pair[1]]), pairs)
+    for (k, other), block in zip(pairs, blocks, strict=True):
+        out[:, k, :, other] = out[:, other, :, k] = -block
+        out[:, k, :, k] += block
+        out[:, other, :, other] += block
+    return out.reshape(design.p * classes, -1)
 
 
 def _pair_by_pair(

@@ -48,6 +48,7 @@ class Driver:
         self.tols = np.where(self.requested, self.tol, max(self.tol, costs.CONTINUATION_TOL))
 
         self.tracer = None if self.routes.screens else tracer_for(problem, penalty)
+        self.surveys = self.routes.screens and problem.estimates_gradients
         self.done = 0  # the λ that are certified
         self.batch_limit = len(self.lambdas)
         self.retrying = False  # the last batch was not certified in full
@@ -152,20 +153,31 @@ class Driver:
             if traced := self.tracer.follow(lambdas, targets, self.warm):
                 return Iterates(*traced)
             self.tracer = None
+        if self.surveys:
+            self._correct_warm_gradient()
         found = working.solve(lambdas, targets, self.warm, self.drafts or self.earlier, self.fresh_hessians)
         return found if lambdas[0] > 0 else working.polish(found, targets[0])
+
+    def _correct_warm_gradient(self) -> None:
+        """The last survey may have only estimated it, for blocks that have joined the working set since."""
+        coordinates = self.working.coordinates
+        gradient = self.warm.gradient.copy()
+        gradient[coordinates] = self.working.view.evaluate(self.warm.theta[None, coordinates])[1]
+        self.warm = self.warm._replace(gradient=gradient)
 
     def _certify(self, lambdas: np.ndarray, tols: np.ndarray, found: Iterates) -> Segment:
         """Measure the points against every column, and note the KKT violators outside the working set."""
         working = self.working
         scales = self.solver.scales(lambdas)
         theta, loss, gradient = found
-        if loss is None or gradient is None or not working.whole:
-            loss, gradient = working.view.evaluate(theta, whole=not working.whole)
         if working.whole:
+            if loss is None or gradient is None:
+                loss, gradient = working.view.evaluate(theta)
             violation = working.penalty.violation(lambdas, theta, gradient)
             self.missed = np.zeros(len(lambdas), bool)
         else:
+            view = working.view
+            loss, gradient = view.survey(theta, lambdas, self.penalty) if self.surveys else view.evaluate(theta, True)
             inside = working.penalty.violation(lambdas, theta, gradient.take(working.coordinates, axis=1))
             outside, scores = self.penalty.violation_outside(lambdas, gradient, working.member)
             violation = np.maximum(inside, outside)

@@ -4,6 +4,7 @@ Coordinate j·K + k is column j's coefficient for output k; the intercept is the
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,12 @@ import pandas as pd
 from shrinkpath import costs, parallel
 from shrinkpath.design import Design
 from shrinkpath.design.dense import Dense
+from shrinkpath.design.slabs import Slabs, in_tiles
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.lazy import lazy
-from shrinkpath.solver.couplings import class_hessian, risk_set_means
+from shrinkpath.penalties import Penalty
+from shrinkpath.solver.couplings import class_hessian, class_hessian_from_pairs, risk_set_means
 from shrinkpath.solver.margins import Margins, margins, unweighted
 
 # A float32 Hessian is wrong by about 1e-6 of its diagonal, which must not make it indefinite.
@@ -29,10 +32,22 @@ class View(ABC):
     problem: "Problem"
     coordinates: np.ndarray
     hessian_cost: float = 0.0  # in proximal Newton steps for one λ
+    has_rough_copy = False
 
     @abstractmethod
     def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each row of θ's loss, and its gradient on these coordinates, or on all if `whole`."""
+
+    def survey(self, theta: np.ndarray, lambdas: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+        """`evaluate` on all coordinates, for a certificate.
+
+        The gradient may be an estimate for a block that is outside the view and is proved not to violate.
+        """
+        return self.evaluate(theta, whole=True)
+
+    def evaluate_roughly(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`evaluate` to about seven digits, if the view `has_rough_copy`."""
+        raise NotImplementedError
 
     @abstractmethod
     def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
@@ -68,6 +83,7 @@ class Problem(ABC):
     stored: int  # the numbers that one evaluation reads
     quadratic: bool
     batch = costs.BATCH  # the λ to take together when every coordinate is in play
+    estimates_gradients = False  # in a `survey`
 
     @property
     def rows_used(self) -> int:
@@ -106,6 +122,10 @@ class RowProblem(Problem):
         return self.design.stored
 
     @lazy
+    def estimates_gradients(self) -> bool:  # type: ignore[override]
+        return self.design.is_dense and costs.suits_coarse_copy(self.n, self.design.p, self.lambda_count)
+
+    @lazy
     def likelihood(self) -> Likelihood:
         return self.family.likelihood(self.outcome, self.total_weight)
 
@@ -130,14 +150,14 @@ class RowProblem(Problem):
             return []
         return [
             (rows, RowProblem(self.design.rows(rows), self.outcome.rows(rows), self.family, self.total_weight))
-            for rows in parallel.runs(self.n, count)
+            for rows in in_tiles(self.n, count)
             if self.outcome.weights[rows].any()
         ]
 
     def restrict(self, coordinates: np.ndarray, known: View | None = None) -> "RowView":
         return RowView(self, coordinates, known.design if isinstance(known, RowView) else None)
 
-    def predictor(self, design: Design, coefs: np.ndarray) -> np.ndarray:
+    def predictor(self, design: Design | Slabs, coefs: np.ndarray) -> np.ndarray:
         """η by λ, output and row."""
         eta = design.dot(coefs).reshape(-1, self.outputs, self.n)
         if self.outcome.offset is not None:
@@ -161,11 +181,11 @@ class RowView(View):
         self.problem = problem
         self.coordinates = coordinates
         self.outputs = problem.outputs
-        columns = coordinates
+        self.columns = coordinates
         if self.outputs > 1:
             self.output_of = coordinates % self.outputs
-            self.column_of, columns = pd.factorize(coordinates // self.outputs)
-        self.design = problem.design.compact(columns, known)
+            self.column_of, self.columns = pd.factorize(coordinates // self.outputs)
+        self.design = problem.design.compact(self.columns, known)
 
     @property
     def hessian_cost(self) -> float:  # type: ignore[override]
@@ -174,6 +194,14 @@ class RowView(View):
     @lazy
     def _chunks(self) -> list[tuple[Design, RowProblem]]:
         return [(self.design.rows(rows), chunk) for rows, chunk in self.problem.chunks]
+
+    @lazy
+    def has_rough_copy(self) -> bool:  # type: ignore[override]
+        return self.design.is_dense and costs.suits_rough_copy(self.problem.n, self.design.p, self.outputs)
+
+    @lazy
+    def _rough_copy(self) -> Slabs:
+        return Slabs.of(self.design)
 
     def _coefs(self, theta: np.ndarray) -> np.ndarray:
         """One row for each λ and output, one column for each column of the design."""
@@ -187,26 +215,59 @@ class RowView(View):
         return self.problem.predictor(self.design, self._coefs(theta))
 
     def evaluate(self, theta: np.ndarray, whole: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        return self._summed(self._chunks or [(self.design, self.problem)], theta, whole)
+
+    def evaluate_roughly(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chunks = [(self._rough_copy.rows(rows), chunk) for rows, chunk in self.problem.chunks]
+        return self._summed(chunks or [(self._rough_copy, self.problem)], theta, whole=False)
+
+    def _summed(
+        self, chunks: Sequence[tuple[Design | Slabs, RowProblem]], theta: np.ndarray, whole: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         coefs = self._coefs(theta)
 
-        def sums(part: tuple[Design, RowProblem]) -> tuple[np.ndarray, np.ndarray]:
-            design, rows = part
+        def sums(chunk: tuple[Design | Slabs, RowProblem]) -> tuple[np.ndarray, np.ndarray]:
+            design, rows = chunk
             loss, by_row = rows.likelihood.evaluate(rows.predictor(design, coefs))
             return loss, (rows.design if whole else design).tdot(by_row.reshape(-1, rows.n))
 
-        if self._chunks:
-            (loss, gradient), *others = parallel.map_over(sums, self._chunks)
-            for more_loss, more_gradient in others:
-                loss += more_loss
-                gradient += more_gradient
-        else:
-            loss, gradient = sums((self.design, self.problem))
-        if self.outputs == 1:
-            return loss, gradient
+        (loss, gradient), *others = parallel.map_over(sums, chunks)
+        for more_loss, more_gradient in others:
+            loss += more_loss
+            gradient += more_gradient
+        if whole or self.outputs == 1:
+            return loss, self._by_coordinate(gradient)
         gradient = gradient.reshape(len(theta), self.outputs, -1)
-        if whole:
-            return loss, gradient.transpose(0, 2, 1).reshape(len(theta), -1)
         return loss, np.ascontiguousarray(gradient[:, self.output_of, self.column_of])
+
+    def _by_coordinate(self, products: np.ndarray) -> np.ndarray:
+        """From a row for each λ and output, to one for each λ."""
+        if self.outputs == 1:
+            return products
+        by_output = products.reshape(-1, self.outputs, products.shape[1])
+        return by_output.transpose(0, 2, 1).reshape(len(by_output), -1)
+
+    def survey(self, theta: np.ndarray, lambdas: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+        problem = self.problem
+        if not problem.estimates_gradients:
+            return self.evaluate(theta, whole=True)
+        design = problem.design
+        loss, by_row = problem.likelihood.evaluate(self.predictor(theta))
+        by_row = by_row.reshape(-1, problem.n)
+        products, errors = design.estimated_tdot(by_row)
+        errors = errors.reshape(len(theta), -1).max(axis=1)
+        lengths = design.lengths if self.outputs == 1 else design.lengths.repeat(self.outputs)
+        blocks = penalty.may_violate(lambdas, self._by_coordinate(products), errors, lengths)
+        doubtful = np.zeros(design.p, bool)
+        doubtful[penalty.coordinates(blocks) // self.outputs] = True
+        doubtful[self.columns] = False
+        columns = doubtful.nonzero()[0]
+        if len(columns) > costs.MOST_DOUBTFUL * design.p:
+            return loss, self._by_coordinate(design.tdot(by_row))
+        products[:, self.columns] = self.design.tdot(by_row)
+        if len(columns):
+            products[:, columns] = by_row @ design.select(columns).dense().T
+        return loss, self._by_coordinate(products)
 
     def hessian(self, theta: np.ndarray, rough: bool = False, expected: bool = False) -> np.ndarray:
         if self.problem.quadratic:
@@ -214,12 +275,15 @@ class RowView(View):
             return gram if self.outputs == 1 else _for_outputs(gram, self.column_of, self.output_of)
         likelihood = self.problem.likelihood
         size = len(self.coordinates)
-        eta = self.predictor(theta[None])
+        from_copy = rough and self.has_rough_copy
+        eta = self.problem.predictor(self._rough_copy if from_copy else self.design, self._coefs(theta[None]))
         diagonal = self.row_curvature(eta, expected)[0]
         large = self.problem.n * size * size > costs.SINGLE_PRECISION_WORK
         single = rough and large and 1e-20 < diagonal.sum() < 1e20  # well within the range of float32
         if self.outputs == 1:
-            out = self.design.gram(diagonal[0], single)
+            out = self._rough_copy.gram(diagonal[0]) if single and from_copy else self.design.gram(diagonal[0], single)
+        elif single and from_copy and size == self.problem.size:
+            out = class_hessian_from_pairs(self._rough_copy, likelihood.coupling(eta[0]))
         else:
             coupling = likelihood.coupling(eta[0])
             out = class_hessian(self.design, self.column_of, self.output_of, diagonal, coupling, single)

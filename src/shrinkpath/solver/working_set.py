@@ -3,6 +3,7 @@
 A `target` is the KKT violation to reach, in the units of the gradient.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,12 @@ from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.row_sweeps import RowSweepModel
 
 _MOST_STALE_STEPS, _MOST_FRESH_STEPS = 30, 100
+# A rise of this share in the objective may be rounding error: in float64, and from a rough copy of the design.
+_EXACT_SLACK, _ROUGH_SLACK = 1e-9, 1e-7
+# A rough gradient is wrong by about this share of ‖θ‖ times the Hessian.
+_ROUGH_GRADIENT = 1e-7
+# A step with a stale Hessian can be trusted to divide the KKT violation by this.
+_LAST_STEP_GAIN = 3
 # The path is extrapolated at most this many times the distance between its two known points.
 _FURTHEST_EXTRAPOLATION = 8
 # An inexact model is not worth solving far: the first to this share of λ, and later ones to a share of the KKT
@@ -134,7 +141,21 @@ class WorkingSet:
         trials = self._minimize_model(Batch(lambdas, tolerances, centers, gradients, start.theta[None]))
         if exact and (self.penalty.smooth is None or self.penalty.is_concave):  # a convex term is only bounded above
             return Iterates(trials)
-        return self._refine(_LineSearch(self.penalty, lambdas, targets, start), trials, fresh_hessians)
+        if self.rough and self.view.has_rough_copy and not (quadratic or fresh_hessians or self.penalty.is_concave):
+            trials = self._approach(lambdas, targets, start, trials)
+        line = _LineSearch(self.penalty, lambdas, targets, start, _EXACT_SLACK)
+        view = self.view.precise() if fresh_hessians else self.view
+        self._refine(line, trials, view.evaluate, fresh_hessians)
+        return line.result()
+
+    def _approach(self, lambdas: np.ndarray, targets: np.ndarray, start: Point, trials: np.ndarray) -> np.ndarray:
+        """Step by rough gradients until one more step should do, and take it. Most λ then need one exact gradient."""
+        noise = _ROUGH_GRADIENT * np.linalg.norm(start.theta) * (0 if self.hessian is None else self.hessian.max())
+        line = _LineSearch(self.penalty, lambdas, np.maximum(_LAST_STEP_GAIN * targets, noise), start, _ROUGH_SLACK)
+        self._refine(line, trials, self.view.evaluate_roughly, fresh_hessians=False)
+        theta, _, gradient = line.result()
+        gradient = self.penalty.plus_smooth(lambdas, theta, gradient)
+        return self._minimize_model(Batch(lambdas, targets * _FORCING, theta, gradient, theta))
 
     def branch(self, lambdas: np.ndarray, targets: np.ndarray, starts: Iterates) -> Iterates:
         """With a concave term: go to each λ from its own start, on the present model. No λ affects another."""
@@ -146,7 +167,7 @@ class WorkingSet:
         trials = self._minimize_model(Batch(lambdas, tolerances, theta, gradient, theta))
         if exact:
             return Iterates(trials)
-        line = _LineSearch(self.penalty, lambdas, targets, starts)
+        line = _LineSearch(self.penalty, lambdas, targets, starts, _EXACT_SLACK)
         for step in range(_MOST_BRANCH_STEPS):
             parallel.checkpoint()
             centers, gradients = line.update(trials, *self.view.evaluate(trials))
@@ -223,14 +244,13 @@ class WorkingSet:
             return self._minimize_model(batch)
         return out
 
-    def _refine(self, line: "_LineSearch", trials: np.ndarray, fresh_hessians: bool) -> Iterates:
+    def _refine(self, line: "_LineSearch", trials: np.ndarray, evaluate: Callable, fresh_hessians: bool) -> None:
         """Evaluate the trial points, keep those that descend, and minimise the model again for the unsolved λ."""
-        view = self.view.precise() if fresh_hessians else self.view
         hessian_age = 0
         most_fresh_steps = _MOST_CONCAVE_STEPS if self.penalty.is_concave else _MOST_FRESH_STEPS
         for step in range(most_fresh_steps if fresh_hessians else _MOST_STALE_STEPS):
             parallel.checkpoint()
-            centers, gradients = line.update(trials, *view.evaluate(trials))
+            centers, gradients = line.update(trials, *evaluate(trials))
             if not len(line.unsolved):
                 break
             hessian_age += 1
@@ -243,7 +263,6 @@ class WorkingSet:
                 self.routes.give_up_row_sweeps()
                 self._renew_model(line.middle, fresh_hessians)
             trials = self._next_trials(line, centers, gradients, step)
-        return line.result()
 
     def _next_trials(self, line: "_LineSearch", centers: np.ndarray, gradients: np.ndarray, step: int) -> np.ndarray:
         """A trial point for each unsolved λ, from the model about these centres."""
@@ -305,7 +324,7 @@ class _LineSearch:
     The kernel knows nothing of a smooth term, so in `best` that term is part of the loss and the gradient.
     """
 
-    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point | Iterates) -> None:
+    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point | Iterates, slack: float) -> None:
         """The `start` is one point for all λ, or a row for each."""
         assert start.loss is not None and start.gradient is not None
         self.penalty = penalty
@@ -328,7 +347,7 @@ class _LineSearch:
         )
         # A rise in the objective this small may be rounding error, in the objective itself or in θ.
         in_theta = 1e-14 * abs(start.theta).sum(axis=-1).max() * abs(start.gradient).max()
-        self.slack = 1e-9 * (np.abs(start.loss).max() + value.max()) + in_theta
+        self.slack = slack * (np.abs(start.loss).max() + value.max()) + in_theta
 
     @property
     def middle(self) -> np.ndarray:

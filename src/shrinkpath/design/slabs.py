@@ -1,0 +1,94 @@
+"""A float32 copy of a design, for steps and Hessians. Its products are twice as quick, and good to seven digits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shrinkpath import costs, parallel
+from shrinkpath.design.design import Design
+from shrinkpath.kernels import lanes
+from shrinkpath.kernels import slabs as kernels
+from shrinkpath.kernels.slabs import SLAB, TILE
+
+
+class Slabs:
+    """n rows and p columns, in the layout of `kernels.slabs`. It multiplies as a `Design` does."""
+
+    def __init__(self, slabs: np.ndarray, n: int, p: int) -> None:
+        self.slabs = slabs
+        self.n = n
+        self.p = p
+
+    @classmethod
+    def of(cls, design: Design) -> "Slabs":
+        width = _rounded_up(design.p, 2 * kernels.COLUMNS) + kernels.COLUMNS  # a stride of 2ᵏ would thrash the cache
+        count = _rounded_up(design.n, SLAB * kernels.PREDICTED_SLABS) // SLAB
+        slabs = lanes.zeros(count * width, np.float32, SLAB).reshape(count, width, SLAB)
+
+        def fill(rows: slice) -> None:
+            part = design if rows.stop - rows.start == design.n else design.rows(rows)
+            kernels.fill(np.ascontiguousarray(part.dense()), slabs[rows.start // SLAB :])
+
+        parallel.map_over(fill, in_tiles(design.n, design.n * design.p // costs.CACHED_COPY))
+        return cls(slabs, design.n, design.p)
+
+    def rows(self, rows: slice) -> "Slabs":
+        """A run that `in_tiles` has made."""
+        return Slabs(self.slabs[rows.start // SLAB :], rows.stop - rows.start, self.p)
+
+    def dot(self, coefs: np.ndarray) -> np.ndarray:
+        room = _rounded_up(len(coefs), kernels.PREDICTED_VECTORS)
+        by_column = np.zeros((self.p, room), np.float32)
+        by_column[:, : len(coefs)] = coefs.T
+        out = np.empty((len(coefs), self.n))
+
+        def predict(slabs: np.ndarray, rows: slice) -> None:
+            kernels.predict(slabs, by_column, _work(room), out, rows.start, rows.stop - rows.start)
+
+        self._share(predict, len(coefs))
+        return out
+
+    def tdot(self, values: np.ndarray) -> np.ndarray:
+        room = _rounded_up(len(values), kernels.VECTORS)
+        values = np.ascontiguousarray(values)
+
+        def correlate(slabs: np.ndarray, rows: slice) -> np.ndarray:
+            out = np.zeros((room, slabs.shape[1]))
+            kernels.correlate(slabs, values, rows.start, rows.stop - rows.start, _work(room), out)
+            return out
+
+        first, *others = self._share(correlate, len(values))
+        return np.ascontiguousarray(sum(others, first)[: len(values), : self.p])
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        """Xᵀ diag(weights) X."""
+
+        def lower_triangle(slabs: np.ndarray, rows: slice) -> np.ndarray:
+            out = np.zeros((_rounded_up(slabs.shape[1], kernels.PANEL), slabs.shape[1]))
+            kernels.gram(slabs, weights[rows], _work(kernels.PANEL + 1), out)
+            return out
+
+        first, *others = self._share(lower_triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2))
+        lower = sum(others, first)[: self.p, : self.p]
+        return np.where(np.tri(self.p, dtype=bool), lower, lower.T)
+
+    def _share(self, function: Callable, vectors: float, most: float = np.inf) -> list:
+        """Call a function on runs of the slabs and their rows, on as many threads as these products keep busy."""
+        threads = len(parallel.shares(self.n, self.n * self.p * vectors / costs.GRAM_SPEEDUP))
+        if threads == 1:
+            return [function(self.slabs, slice(0, self.n))]
+        runs = in_tiles(self.n, int(min(threads, most)))
+        return parallel.map_over(lambda rows: function(self.slabs[rows.start // SLAB :], rows), runs)
+
+
+def in_tiles(n: int, count: int) -> list[slice]:
+    """range(n) as at most `count` runs of nearly equal size, each of which starts a tile of rows."""
+    return [slice(run.start * TILE, min(run.stop * TILE, n)) for run in parallel.runs(-(-n // TILE), count)]
+
+
+def _work(vectors: int) -> np.ndarray:
+    return lanes.zeros(vectors, np.float32, TILE)
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
