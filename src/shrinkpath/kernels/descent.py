@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shrinkpath.kernels.blocks import Blocks, violations
-from shrinkpath.kernels.compile import InMatrix, InVector, Matrix, helper, kernel
+from shrinkpath.kernels.compile import InMatrix, InVector, Matrix, helper, inlined, kernel
 from shrinkpath.kernels.free_set import FreeSetFactor
 from shrinkpath.kernels.lanes import one_lane
 from shrinkpath.kernels.newton import NewtonScratch, solve_active_set
@@ -83,7 +83,7 @@ def _minimize(
 
 # For Python, and for other kernels.
 minimize = kernel(_minimize)
-minimize_each = helper(_minimize)
+minimize_each = inlined(_minimize)
 
 
 @helper

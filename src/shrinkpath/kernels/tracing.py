@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shrinkpath.kernels import descent, free_set, losses, search
 from shrinkpath.kernels.blas import TRANSPOSED, UPPER, dsyrk
 from shrinkpath.kernels.blocks import Blocks
-from shrinkpath.kernels.compile import InVector, Matrix, Vector, helper, keep_out_of_line, kernel
+from shrinkpath.kernels.compile import InVector, Matrix, Vector, helper, inlined, keep_out_of_line, kernel
 from shrinkpath.kernels.free_set import FreeSetFactor
 from shrinkpath.kernels.newton import NewtonScratch
 from shrinkpath.kernels.vectors import add_multiple, clear, copy, dot, subtract_product
@@ -189,7 +189,7 @@ def _predict(rows: Rows, theta: Vector, eta: Matrix) -> None:
         subtract_product(rows.columns, rows.coefs, eta[k])
 
 
-@helper
+@inlined
 def _evaluate(loss: losses.RowLoss, rows: Rows, theta: Vector, gradient: Vector) -> float:
     """The loss at θ. Writes its gradient."""
     _predict(rows, theta, rows.gradient)
@@ -201,7 +201,7 @@ def _evaluate(loss: losses.RowLoss, rows: Rows, theta: Vector, gradient: Vector)
     return value
 
 
-@helper
+@inlined
 def _renew_hessian(loss: losses.RowLoss, rows: Rows, theta: Vector, hessian: Matrix) -> None:
     """From each row's curvature, which a nudge to η shows in its gradient."""
     outputs, n = rows.eta.shape
