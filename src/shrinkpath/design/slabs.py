@@ -8,7 +8,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.design.design import Design
 from shrinkpath.kernels import lanes
 from shrinkpath.kernels import slabs as kernels
-from shrinkpath.kernels.slabs import SLAB, TILE
+from shrinkpath.kernels.slabs import SLAB, TILE, TRIO, VECTORS
 
 
 class Slabs:
@@ -21,8 +21,8 @@ class Slabs:
 
     @classmethod
     def of(cls, design: Design) -> "Slabs":
-        width = _rounded_up(design.p, 2 * kernels.COLUMNS) + kernels.COLUMNS  # a stride of 2ᵏ would thrash the cache
-        count = _rounded_up(design.n, SLAB * kernels.PREDICTED_SLABS) // SLAB
+        width = TRIO * (-(-design.p // TRIO) | 1)  # odd, since a stride of 2ᵏ would thrash the cache
+        count = _rounded_up(design.n, SLAB * TRIO) // SLAB
         slabs = lanes.zeros(count * width, np.float32, SLAB).reshape(count, width, SLAB)
 
         def fill(rows: slice) -> None:
@@ -37,40 +37,41 @@ class Slabs:
         return Slabs(self.slabs[rows.start // SLAB :], rows.stop - rows.start, self.p)
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
-        room = _rounded_up(len(coefs), kernels.PREDICTED_VECTORS)
-        by_column = np.zeros((self.p, room), np.float32)
-        by_column[:, : len(coefs)] = coefs.T
+        room = _rounded_up(len(coefs), VECTORS)
+        used = coefs.any(axis=0).nonzero()[0].astype(np.uint32)
+        by_column = np.zeros((len(used), room), np.float32)
+        by_column[:, : len(coefs)] = coefs.T[used]
         out = np.empty((len(coefs), self.n))
 
         def predict(slabs: np.ndarray, rows: slice) -> None:
-            kernels.predict(slabs, by_column, _work(room), out, rows.start, rows.stop - rows.start)
+            kernels.predict(slabs, used, by_column, _work(room), out, rows.start, rows.stop - rows.start)
 
         self._share(predict, len(coefs))
         return out
 
     def tdot(self, values: np.ndarray) -> np.ndarray:
-        room = _rounded_up(len(values), kernels.VECTORS)
+        room = _rounded_up(len(values), VECTORS)
         values = np.ascontiguousarray(values)
 
         def correlate(slabs: np.ndarray, rows: slice) -> np.ndarray:
-            out = np.zeros((room, slabs.shape[1]))
+            out = np.zeros((slabs.shape[1], room))
             kernels.correlate(slabs, values, rows.start, rows.stop - rows.start, _work(room), out)
             return out
 
         first, *others = self._share(correlate, len(values))
-        return np.ascontiguousarray(sum(others, first)[: len(values), : self.p])
+        return np.ascontiguousarray(sum(others, first)[: self.p, : len(values)].T)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) X."""
 
-        def lower_triangle(slabs: np.ndarray, rows: slice) -> np.ndarray:
-            out = np.zeros((_rounded_up(slabs.shape[1], kernels.PANEL), slabs.shape[1]))
+        def upper_triangle(slabs: np.ndarray, rows: slice) -> np.ndarray:
+            out = np.zeros((slabs.shape[1], _rounded_up(slabs.shape[1], VECTORS)))
             kernels.gram(slabs, weights[rows], _work(kernels.PANEL + 1), out)
             return out
 
-        first, *others = self._share(lower_triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2))
-        lower = sum(others, first)[: self.p, : self.p]
-        return np.where(np.tri(self.p, dtype=bool), lower, lower.T)
+        first, *others = self._share(upper_triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2))
+        upper = sum(others, first)[: self.p, : self.p]
+        return np.where(np.tri(self.p, dtype=bool), upper.T, upper)
 
     def _share(self, function: Callable, vectors: float, most: float = np.inf) -> list:
         """Call a function on runs of the slabs and their rows, on as many threads as these products keep busy."""

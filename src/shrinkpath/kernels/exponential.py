@@ -14,9 +14,21 @@ _BIAS = 1023
 _EXPONENT_BIT = 52
 # Taylor's series, highest power first: of exp(r) for |r| ≤ log(2)/2, and of atanh(s)/s in s² for |s| ≤ 0.172.
 # The first term that each leaves out is below 1e-17.
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(10, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14, -1, -1))
+_ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(11, -1, -1))
 _HALFWAY = math.sqrt(2) - 1
+
+
+@inlined
+def _polynomial(terms: tuple[float, ...], x: float) -> float:
+    """Horner's rule on three interleaved parts, so that the processor need not wait for each product."""
+    cube = x * x * x
+    high, middle, low = terms[0], terms[1], terms[2]
+    for k in range(3, len(terms), 3):
+        high = high * cube + terms[k]
+        middle = middle * cube + terms[k + 1]
+        low = low * cube + terms[k + 2]
+    return (high * x + middle) * x + low
 
 
 @inlined
@@ -28,11 +40,10 @@ def exp_of(x: float) -> float:
         x = -_EXP_RANGE
     k = np.rint(x * (1 / _LOG_2))
     r = x - k * _LOG_2
-    series = 0.0
-    for term in _EXP_SERIES:
-        series = series * r + term
-    field = np.int32(k + _BIAS if k > -_BIAS else 0.0)  # a NaN takes the second branch, and lives on in the series
-    return series * np.int64(np.int64(field) << _EXPONENT_BIT).view(np.float64)
+    series = _polynomial(_EXP_SERIES, r)
+    # Adding 2⁵² leaves a whole number in the lowest bits. A NaN takes the second branch, and lives on in the series.
+    field = np.float64((k if k > -_BIAS else -_BIAS) + (_BIAS + 2.0**_EXPONENT_BIT)).view(np.int64)
+    return series * np.int64(field << _EXPONENT_BIT).view(np.float64)
 
 
 @inlined
@@ -40,10 +51,7 @@ def log1p_of(x: float) -> float:
     """For x from 0 to 1. It is 2 atanh(x / (x + 2)), and a large 1 + x is first halved."""
     is_large = x > _HALFWAY
     s = (x - 1 if is_large else x) / (x + 3 if is_large else x + 2)
-    series = 0.0
-    for term in _ATANH_SERIES:
-        series = series * (s * s) + term
-    return 2 * s * series + (_LOG_2 if is_large else 0.0)
+    return 2 * s * _polynomial(_ATANH_SERIES, s * s) + (_LOG_2 if is_large else 0.0)
 
 
 @inlined

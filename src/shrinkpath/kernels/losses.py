@@ -30,7 +30,7 @@ def evaluate(loss: RowLoss, eta: Stack, work: Matrix, out: Vector) -> None:
 def loss_and_gradient(loss: RowLoss, eta: Matrix, work: Matrix) -> float:
     keep_out_of_line()
     if loss.kind == LOGISTIC:
-        return _logistic(eta[0], loss.y[0], loss.weights)
+        return _logistic(eta[0], loss.y[0], loss.weights, work[_LARGEST])
     if loss.kind == SOFTMAX:
         return _softmax(eta, loss.y, loss.weights, work[_LARGEST], work[_TOTAL])
     if loss.power == 1:
@@ -39,12 +39,14 @@ def loss_and_gradient(loss: RowLoss, eta: Matrix, work: Matrix) -> float:
 
 
 @helper
-def _logistic(eta: Vector, y: Vector, weights: Vector) -> float:
+def _logistic(eta: Vector, y: Vector, weights: Vector, all_odds: Vector) -> float:
     """log(1 + exp η) − y η."""
     keep_out_of_line()
+    for i in range(eta.size):  # two short loops overlap their rows better than one long one
+        all_odds[i] = exp_of(-abs(eta[i]))  # of the less likely class, so they cannot overflow
     total = 0.0
     for i in range(eta.size):
-        odds = exp_of(-abs(eta[i]))  # of the less likely class, so they cannot overflow
+        odds = all_odds[i]
         less_likely = odds / (1 + odds)
         favours_event = eta[i] > 0
         surprise = 1 - y[i] if favours_event else y[i]

@@ -1,20 +1,20 @@
 """Products with a float32 matrix that is stored in slabs: by slab of SLAB rows, then by column, then by row.
 
 A column of a slab is one register. Sums run in float32 over a tile of rows, and in float64 from tile to tile.
+The kernels take VECTORS vectors at a time, so each array that holds vectors has room for a whole number of those.
 """
 
 import numpy as np
 
-from shrinkpath.kernels.compile import InMatrix, InVector, Matrix, SingleMatrix, SingleStack, helper, kernel
-from shrinkpath.kernels.lanes import load_like, store
-from shrinkpath.kernels.tiles import SINGLES, add_four_sums, empty_register, keep_rolled, new_tile
+from shrinkpath.kernels.compile import InIndices, InMatrix, InVector, Matrix, SingleMatrix, SingleStack, helper, kernel
+from shrinkpath.kernels.lanes import WIDE, load_like, store
+from shrinkpath.kernels.tiles import SINGLES, add_four_sums, empty_register, keep_rolled, new_tile, prefetch
 
 SLAB = SINGLES
-TILE = 256  # rows, so that 18 vectors of them stay in the nearest cache
+TILE = 240  # rows, so that 16 vectors of them stay in the nearest cache
 _TILE_SLABS = TILE // SLAB
-# Twelve sums fill the registers: 2 slabs by 6 vectors in `predict`, and 4 columns by 3 vectors elsewhere.
-PREDICTED_SLABS, PREDICTED_VECTORS = 2, 6
-COLUMNS, VECTORS = 4, 3
+# Twelve sums fill the registers: those of four vectors with three slabs in `predict`, or with three columns elsewhere.
+VECTORS, TRIO = 4, 3
 PANEL = 12  # weighted columns that `gram` takes at once
 # Smaller numbers count as zero. Their products would be subnormal, which is slow.
 _NEGLIGIBLE = 1e-32
@@ -35,37 +35,29 @@ def fill(columns: InMatrix, slabs: SingleStack) -> None:
 
 
 @kernel
-def predict(slabs: SingleStack, coefs: SingleMatrix, work: SingleMatrix, out: Matrix, place: int, n: int) -> None:
-    """out[:, place:place + n] = coefsᵀ @ Xᵀ.
-
-    `coefs` has a row for each column of X. It and `work` have room for a whole number of PREDICTED_VECTORS.
-    """
+def predict(
+    slabs: SingleStack, used: InIndices, coefs: SingleMatrix, work: SingleMatrix, out: Matrix, place: int, n: int
+) -> None:
+    """out[:, place:place + n] = coefsᵀ @ Xᵀ, where `coefs` has a row for each of the `used` columns."""
     zero = empty_register()
-    used = np.empty(len(coefs), np.uint64)
-    count = 0
-    for j in range(len(coefs)):
-        used[count] = j
-        for v in range(coefs.shape[1]):
-            if coefs[j, v] != 0:
-                count += 1
-                break
     for first_row in range(0, n, TILE):
         rows = min(TILE, n - first_row)
-        for s in range(0, (rows + SLAB - 1) // SLAB, PREDICTED_SLABS):
-            pair = slabs[first_row // SLAB + s :]
-            for first in range(0, len(out), PREDICTED_VECTORS):
+        for s in range(0, (rows + SLAB - 1) // SLAB, TRIO):
+            trio = slabs[first_row // SLAB + s :]
+            for first in range(0, len(out), VECTORS):
                 sums = new_tile(zero)
-                for k in range(count):
+                for k in range(used.size):
                     keep_rolled()
                     j = used[k]
-                    for v in range(PREDICTED_VECTORS):
-                        coef = coefs[j, np.uint64(first + v)]
-                        for r in range(PREDICTED_SLABS):
-                            at = v * PREDICTED_SLABS + r
-                            store(sums, at, load_like(sums, at, zero) + coef * load_like(pair[r], j, zero))
-                for v in range(PREDICTED_VECTORS):
-                    for r in range(PREDICTED_SLABS):
-                        store(work[first + v], s + r, load_like(sums, v * PREDICTED_SLABS + r, zero))
+                    prefetch(trio[TRIO + first // VECTORS % TRIO], j)
+                    for v in range(VECTORS):
+                        coef = coefs[k, np.uint64(first + v)]
+                        for r in range(TRIO):
+                            at = v * TRIO + r
+                            store(sums, at, load_like(sums, at, zero) + coef * load_like(trio[r], j, zero))
+                for v in range(VECTORS):
+                    for r in range(TRIO):
+                        store(work[first + v], s + r, load_like(sums, v * TRIO + r, zero))
         for v in range(len(out)):
             line = out[v, place + first_row :]
             for i in range(rows):
@@ -74,30 +66,29 @@ def predict(slabs: SingleStack, coefs: SingleMatrix, work: SingleMatrix, out: Ma
 
 @kernel
 def correlate(slabs: SingleStack, values: InMatrix, place: int, n: int, work: SingleMatrix, out: Matrix) -> None:
-    """out += values[:, place:place + n] @ X. `work` and `out` have room for a whole number of VECTORS."""
+    """out += Xᵀ @ values[:, place:place + n]ᵀ."""
     for first_row in range(0, n, TILE):
         rows = min(TILE, n - first_row)
         for v in range(len(values)):
             _narrow(values[v, place + first_row : place + first_row + rows], work[v])
-        _add_products(slabs[first_row // SLAB :], rows, work, slabs.shape[1], out)
+        _add_products(slabs[first_row // SLAB :], rows, work, out, 0)
 
 
 @kernel
 def gram(slabs: SingleStack, weights: InVector, work: SingleMatrix, out: Matrix) -> None:
-    """Add the lower triangle of Xᵀ diag(weights) X. `work` has PANEL + 1 rows, and `out` room for whole panels."""
+    """Add the upper triangle of Xᵀ diag(weights) X. `work` has PANEL + 1 rows."""
     zero = empty_register()
-    columns = slabs.shape[1]
     for first_row in range(0, weights.size, TILE):
         rows = min(TILE, weights.size - first_row)
         tile = slabs[first_row // SLAB :]
         _narrow(weights[first_row : first_row + rows], work[PANEL])
-        for first in range(0, columns, PANEL):
-            stop = min(first + PANEL, columns)
+        for first in range(0, len(out), PANEL):
+            stop = min(first + PANEL, len(out))
             for s in range((rows + SLAB - 1) // SLAB):
                 weight = load_like(work[PANEL], s, zero)
                 for j in range(first, stop):
                     store(work[j - first], s, weight * load_like(tile[s], j, zero))
-            _add_products(tile, rows, work[: stop - first], stop, out[first:])
+            _add_products(tile, rows, work[: stop - first], out[:stop], first)
 
 
 @helper
@@ -110,19 +101,20 @@ def _narrow(values: InVector, out: np.ndarray) -> None:
 
 
 @helper
-def _add_products(tile: SingleStack, rows: int, vectors: SingleMatrix, columns: int, out: Matrix) -> None:
-    """out += vectors @ X, for the first rows and columns of X. It runs on to a whole number of VECTORS."""
+def _add_products(tile: SingleStack, rows: int, vectors: SingleMatrix, out: Matrix, place: int) -> None:
+    """out[:, place:] += Xᵀ @ vectorsᵀ, for the first rows of X, and as many columns as `out` has rows."""
     zero = empty_register()
-    for j in range(0, columns, COLUMNS):
+    for j in range(0, len(out), TRIO):
         for first in range(0, len(vectors), VECTORS):
             sums = new_tile(zero)
             for s in range((rows + SLAB - 1) // SLAB):
                 keep_rolled()
-                for c in range(COLUMNS):
-                    entries = load_like(tile[s], j + c, zero)
-                    for v in range(VECTORS):
-                        at = v * COLUMNS + c
-                        values = load_like(vectors, (first + v) * _TILE_SLABS + s, zero)
-                        store(sums, at, load_like(sums, at, zero) + entries * values)
-            for v in range(VECTORS):
-                add_four_sums(sums, v * COLUMNS, out[first + v, j:])
+                for c in range(0, TRIO, WIDE // SLAB):  # the processor does not foresee this stride
+                    prefetch(tile[s], j + TRIO + 1 + c)
+                for v in range(VECTORS):
+                    values = load_like(vectors, (first + v) * _TILE_SLABS + s, zero)
+                    for c in range(TRIO):
+                        at = c * VECTORS + v
+                        store(sums, at, load_like(sums, at, zero) + values * load_like(tile[s], j + c, zero))
+            for c in range(TRIO):
+                add_four_sums(sums, c * VECTORS, out[j + c, place + first :])

@@ -58,6 +58,23 @@ def keep_rolled(typing_context: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
+    """Start to bring a row of registers into the cache. It may lie past the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(_row(builder, data, values[1], vector_type(types.float32, SINGLES)), cgutils.voidptr_t)
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        to_read, keep_near, is_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"),
+            [address, to_read, keep_near, is_data],
+        )
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def empty_register(typing_context: Any) -> Any:
     """SINGLES float32 zeros."""
     return LanesType(types.float32, SINGLES)(), lambda *_: vector_type(types.float32, SINGLES)(None)
