@@ -113,7 +113,7 @@ def test_the_answer_does_not_depend_on_how_it_is_asked_for(monkeypatch, kind, fa
     same(path.at(between[-1]).coef, off_grid.coefs.iloc[:, -1])
     same(model.path(between[::7]).coefs, off_grid.coefs.iloc[:, ::7])
     monkeypatch.setattr(parallel, "WORTH_A_THREAD", 100)
-    for name in ["BATCH", "GUESSED_NEWTON_BATCH", "GUESSED_SWEEP_BATCH"]:
+    for name in ["BATCH", "GUESSED_BATCH"]:
         monkeypatch.setattr(costs, name, 3)
     same(kind.from_arrays(sparse.csc_array(X), y, family=family, threads=2).path().coefs, path.coefs)
     backwards = kind.from_arrays(X[:, ::-1], y, family=family, weights=np.full(n, 7.0)).path()

@@ -42,7 +42,7 @@ def suits_dense_copy(n: int, columns: int, stored: int) -> bool:
     return n * columns <= max(_ALWAYS_COPIED, already_dense, min(sparse_work, PIECE))
 
 
-_LEAST_ROUGH_COPY, _MOST_ROUGH_COPY = 150_000, 10 * PIECE  # numbers, between which a float32 copy pays and fits
+_LEAST_ROUGH_COPY, _MOST_ROUGH_COPY = 300_000, 10 * PIECE  # numbers, between which a float32 copy pays and fits
 
 
 def suits_rough_copy(n: int, columns: int, outputs: int) -> bool:
@@ -240,7 +240,7 @@ def most_row_sweeps(columns: int, entries: int) -> int:
 # Batches of λ. A span is the least ratio of a batch's last λ to the last one solved.
 
 BATCH, BATCH_SPAN = 16, 0.2  # enough λ to fill matrix products and hide Python's overhead
-GUESSED_SWEEP_BATCH, GUESSED_NEWTON_BATCH, GUESSED_SPAN = 12, 8, 0.4  # where a wrong guess at the working set is costly
+GUESSED_BATCH, GUESSED_SPAN = 12, 0.4  # where a wrong guess at the working set is costly
 LARGE_DESIGN = 1_000_000  # stored values, past which another pass to certify is costly
 SPECTRAL_BATCH = 100  # λ
 _UNGUESSED_WORK = 4_000_000  # λ × coordinates² between returns to Python, which allow Ctrl-C and an early stop
@@ -253,7 +253,7 @@ def unguessed_batch(size: int) -> int:
 
 # Working sets
 
-NEAR_THRESHOLD = 0.9  # the share of its threshold that a block's gradient must be heading for, to be guessed
+NEAR_THRESHOLD = 0.97  # the share of its threshold that a block's gradient must be heading for, to be guessed
 SPARE_COORDINATES = 100  # that may join a working set beyond doubling it, or stay in it unwanted
 SPARE_BLOCKS = 10  # that may join however large they are
 SPARE_ENTRIES = 300_000  # stored values that may join where sweeps read the rows, since sparse columns cost little

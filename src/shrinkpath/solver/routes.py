@@ -74,5 +74,5 @@ class Routes:
         # A wrong guess costs a new Hessian, or many passes over a large design.
         costly_guess = not problem.quadratic or (problem.stored > costs.LARGE_DESIGN and not self.gram_sweeps)
         if self.screens and costly_guess and not self.by_rows(active):
-            return costs.GUESSED_SWEEP_BATCH if self.gram_sweeps else costs.GUESSED_NEWTON_BATCH, costs.GUESSED_SPAN
+            return costs.GUESSED_BATCH, costs.GUESSED_SPAN
         return problem.batch, costs.BATCH_SPAN
