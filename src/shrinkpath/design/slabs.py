@@ -1,6 +1,6 @@
 """A float32 copy of a design, for steps and Hessians. Its products are twice as quick, and good to seven digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.design.design import Design
 from shrinkpath.kernels import lanes
 from shrinkpath.kernels import slabs as kernels
+from shrinkpath.kernels.losses import RowLoss
 from shrinkpath.kernels.slabs import SLAB, TILE, TRIO, VECTORS
 
 
@@ -37,41 +38,57 @@ class Slabs:
         return Slabs(self.slabs[rows.start // SLAB :], rows.stop - rows.start, self.p)
 
     def dot(self, coefs: np.ndarray) -> np.ndarray:
-        room = _rounded_up(len(coefs), VECTORS)
-        used = coefs.any(axis=0).nonzero()[0].astype(np.uint32)
-        by_column = np.zeros((len(used), room), np.float32)
-        by_column[:, : len(coefs)] = coefs.T[used]
+        packed = _side_by_side(coefs)
         out = np.empty((len(coefs), self.n))
 
         def predict(slabs: np.ndarray, rows: slice) -> None:
-            kernels.predict(slabs, used, by_column, _work(room), out, rows.start, rows.stop - rows.start)
+            kernels.predict(slabs, packed, _work(len(coefs)), out, rows.start, rows.stop - rows.start)
 
         self._share(predict, len(coefs))
         return out
 
     def tdot(self, values: np.ndarray) -> np.ndarray:
-        room = _rounded_up(len(values), VECTORS)
         values = np.ascontiguousarray(values)
 
         def correlate(slabs: np.ndarray, rows: slice) -> np.ndarray:
-            out = np.zeros((slabs.shape[1], room))
-            kernels.correlate(slabs, values, rows.start, rows.stop - rows.start, _work(room), out)
+            out = self._zeros(len(values))
+            kernels.correlate(slabs, values, rows.start, rows.stop - rows.start, _work(len(values)), out)
             return out
 
-        first, *others = self._share(correlate, len(values))
-        return np.ascontiguousarray(sum(others, first)[: self.p, : len(values)].T)
+        return self._total(self._share(correlate, len(values)), len(values))
+
+    def evaluate(self, coefs: np.ndarray, loss: RowLoss, offset: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each λ's loss, and `tdot` of its gradient in η, in one pass."""
+        packed = _side_by_side(coefs)
+        offset = np.empty((0, 0)) if offset is None else np.ascontiguousarray(np.broadcast_to(offset, loss.y.shape))
+
+        def evaluate(slabs: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            values, out = np.zeros(len(coefs) // len(loss.y)), self._zeros(len(coefs))
+            count = rows.stop - rows.start
+            kernels.evaluate(slabs, packed, loss, offset, rows.start, count, _work(len(coefs)), values, out)
+            return values, out
+
+        values, products = zip(*self._share(evaluate, 2 * len(coefs)), strict=True)
+        return sum(values), self._total(products, len(coefs))
+
+    def _zeros(self, vectors: int) -> np.ndarray:
+        """Room for the columns' products with this many vectors."""
+        return np.zeros((self.slabs.shape[1], _rounded_up(vectors, VECTORS)))
+
+    def _total(self, products: Sequence[np.ndarray], vectors: int) -> np.ndarray:
+        """The sum of some threads' products, with a row for each vector."""
+        return np.ascontiguousarray(sum(products[1:], products[0])[: self.p, :vectors].T)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) X."""
 
-        def upper_triangle(slabs: np.ndarray, rows: slice) -> np.ndarray:
-            out = np.zeros((slabs.shape[1], _rounded_up(slabs.shape[1], VECTORS)))
+        def triangle(slabs: np.ndarray, rows: slice) -> np.ndarray:
+            out = self._zeros(slabs.shape[1])
             kernels.gram(slabs, weights[rows], _work(kernels.PANEL + 1), out)
             return out
 
-        first, *others = self._share(upper_triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2))
-        upper = sum(others, first)[: self.p, : self.p]
-        return np.where(np.tri(self.p, dtype=bool), upper.T, upper)
+        lower = self._total(self._share(triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2)), self.p)
+        return np.where(np.tri(self.p, dtype=bool), lower, lower.T)
 
     def _share(self, function: Callable, vectors: float, most: float = np.inf) -> list:
         """Call a function on runs of the slabs and their rows, on as many threads as these products keep busy."""
@@ -88,7 +105,14 @@ def in_tiles(n: int, count: int) -> list[slice]:
 
 
 def _work(vectors: int) -> np.ndarray:
-    return lanes.zeros(vectors, np.float32, TILE)
+    return lanes.zeros(_rounded_up(vectors, VECTORS), np.float32, TILE)
+
+
+def _side_by_side(coefs: np.ndarray) -> kernels.Coefficients:
+    used = coefs.any(axis=0).nonzero()[0]
+    values = np.zeros((len(used), _rounded_up(len(coefs), VECTORS)), np.float32)
+    values[:, : len(coefs)] = coefs.T[used]
+    return kernels.Coefficients(used.astype(np.uint32), values)
 
 
 def _rounded_up(count: int, unit: int) -> int:

@@ -12,6 +12,7 @@ from shrinkpath.families.links import Link, Logit, ProbabilityLink
 from shrinkpath.families.outcome import Outcome, as_classes, as_numbers, from_counts, has_columns, x_log
 from shrinkpath.families.weighting import Weighting
 from shrinkpath.inferences import Inference
+from shrinkpath.kernels.exponential import exp
 from shrinkpath.kernels.losses import LOGISTIC
 
 # Held-out probabilities are kept this far from 0 and 1, as in glmnet, so that one row cannot decide a fold.
@@ -96,7 +97,8 @@ class Binomial(Family):
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         if isinstance(self.link, Logit):
-            return self.link.derivative(eta)
+            odds = exp(-np.abs(eta))
+            return odds / (1 + odds) ** 2
         if isinstance(self.link, ProbabilityLink):
             _, _, rise, fall = self.link.tails(eta)
             return rise * fall

@@ -16,5 +16,5 @@ class CompiledLikelihood(Likelihood):
 
     def evaluate(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gradient, loss = np.ascontiguousarray(eta), np.empty(len(eta))
-        losses.evaluate(self.row_loss, gradient, np.empty((len(losses.WORK_ROWS), len(self.weights))), loss)
+        losses.evaluate(self.row_loss, gradient, np.empty((losses.WORK_ROWS, len(self.weights))), loss)
         return loss - self.saturated, gradient

@@ -13,6 +13,9 @@ from shrinkpath.inferences import Inference
 from shrinkpath.kernels.exponential import exp
 from shrinkpath.kernels.losses import POWER_VARIANCE
 
+# Where the loss is not convex, steps take this share of the expected curvature.
+_LEAST_CURVATURE_SHARE = 1e-2
+
 
 class Tweedie(Family):
     """Variance μ^power, for power ≥ 1. Between 1 and 2 the response is positive or exactly zero."""
@@ -74,7 +77,8 @@ class Tweedie(Family):
         if self.power == 1 or not isinstance(self.link, Log):
             return expected
         # Past power 2 the loss is not convex where y is far below μ.
-        return expected * np.maximum(2 - self.power + (self.power - 1) * y * exp(-eta), 1e-2 * (self.power > 2))
+        least = _LEAST_CURVATURE_SHARE if self.power > 2 else 0.0
+        return expected * np.maximum(2 - self.power + (self.power - 1) * y * exp(-eta), least)
 
 
 class Poisson(Tweedie):

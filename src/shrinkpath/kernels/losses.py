@@ -7,7 +7,7 @@ from shrinkpath.kernels.exponential import exp_of, log1p_of, log_of
 
 LOGISTIC, POWER_VARIANCE, SOFTMAX = range(3)
 # The rows of the scratch space.
-_LARGEST, _TOTAL = WORK_ROWS = range(2)
+WORK_ROWS = 2
 
 
 class RowLoss(NamedTuple):
@@ -30,9 +30,9 @@ def evaluate(loss: RowLoss, eta: Stack, work: Matrix, out: Vector) -> None:
 def loss_and_gradient(loss: RowLoss, eta: Matrix, work: Matrix) -> float:
     keep_out_of_line()
     if loss.kind == LOGISTIC:
-        return _logistic(eta[0], loss.y[0], loss.weights, work[_LARGEST])
+        return _logistic(eta[0], loss.y[0], loss.weights, work[0])
     if loss.kind == SOFTMAX:
-        return _softmax(eta, loss.y, loss.weights, work[_LARGEST], work[_TOTAL])
+        return _softmax(eta, loss.y, loss.weights, work[0], work[1])
     if loss.power == 1:
         return _poisson(eta[0], loss.y[0], loss.weights)
     return _tweedie(eta[0], loss.y[0], loss.weights, loss.power)

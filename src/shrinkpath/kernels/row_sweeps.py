@@ -15,10 +15,13 @@ from shrinkpath.kernels.compile import Indices, InMatrix, Ints, Matrix, SingleMa
 from shrinkpath.kernels.lanes import WIDTH, Lanes, any_nonzero, larger, load, single, splat, store
 from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, SweepTotals
 from shrinkpath.kernels.prox import prox
+from shrinkpath.kernels.tiles import prefetch
 
 # A variance is at least this share of the raw sum of squares, which is all that float32 resolves, and is never zero.
 _RESOLUTION = 1e-7
 _LEAST_CURVATURE = 1e-36
+# Entries, so that the next column's rows are in the cache when it is reached.
+_LOOK_AHEAD = 16
 
 
 class PackedColumns(NamedTuple):
@@ -159,7 +162,9 @@ def _weight_stride(model: RowQuadratic) -> int:
 def _gradient(columns: PackedColumns, model: RowQuadratic, now: RowIterate, c: int) -> Lanes:
     """The model's gradient along one coordinate."""
     even = odd = single(splat(0.0))
+    last = np.uint64(columns.rows.size - 1)
     for k in _entries(columns, c):  # two sums take turns, so that each addition need not wait for the last
+        prefetch(now.fitted, WIDTH * columns.rows[min(k + np.uint64(_LOOK_AHEAD), last)])
         even, odd = odd + columns.data[k] * single(load(now.fitted, columns.rows[k])), even
     return load(model.gradient, c) + (even + odd) - load(model.mean, c) * load(now.sums, columns.output[c])
 

@@ -4,11 +4,15 @@ A column of a slab is one register. Sums run in float32 over a tile of rows, and
 The kernels take VECTORS vectors at a time, so each array that holds vectors has room for a whole number of those.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from shrinkpath.kernels.compile import InIndices, InMatrix, InVector, Matrix, SingleMatrix, SingleStack, helper, kernel
+from shrinkpath.kernels import losses
+from shrinkpath.kernels.compile import Indices, InMatrix, InVector, Matrix, SingleMatrix, SingleStack, Vector, helper, keep_out_of_line, kernel
 from shrinkpath.kernels.lanes import WIDE, load_like, store
 from shrinkpath.kernels.tiles import SINGLES, add_four_sums, empty_register, keep_rolled, new_tile, prefetch
+from shrinkpath.kernels.vectors import clear, copy
 
 SLAB = SINGLES
 TILE = 240  # rows, so that 16 vectors of them stay in the nearest cache
@@ -34,34 +38,64 @@ def fill(columns: InMatrix, slabs: SingleStack) -> None:
             slabs[whole, j, i % SLAB] = columns[j, i]
 
 
+class Coefficients(NamedTuple):
+    """Vectors of coefficients, side by side."""
+
+    used: Indices  # the columns where any is not zero
+    values: SingleMatrix  # a row for each of those
+
+
 @kernel
-def predict(
-    slabs: SingleStack, used: InIndices, coefs: SingleMatrix, work: SingleMatrix, out: Matrix, place: int, n: int
-) -> None:
-    """out[:, place:place + n] = coefsᵀ @ Xᵀ, where `coefs` has a row for each of the `used` columns."""
-    zero = empty_register()
+def predict(slabs: SingleStack, coefs: Coefficients, work: SingleMatrix, out: Matrix, place: int, n: int) -> None:
+    """out[:, place:place + n] = coefsᵀ @ Xᵀ."""
     for first_row in range(0, n, TILE):
         rows = min(TILE, n - first_row)
-        for s in range(0, (rows + SLAB - 1) // SLAB, TRIO):
-            trio = slabs[first_row // SLAB + s :]
-            for first in range(0, len(out), VECTORS):
-                sums = new_tile(zero)
-                for k in range(used.size):
-                    keep_rolled()
-                    j = used[k]
-                    prefetch(trio[TRIO + first // VECTORS % TRIO], j)
-                    for v in range(VECTORS):
-                        coef = coefs[k, np.uint64(first + v)]
-                        for r in range(TRIO):
-                            at = v * TRIO + r
-                            store(sums, at, load_like(sums, at, zero) + coef * load_like(trio[r], j, zero))
-                for v in range(VECTORS):
-                    for r in range(TRIO):
-                        store(work[first + v], s + r, load_like(sums, v * TRIO + r, zero))
+        _predict_tile(slabs[first_row // SLAB :], rows, coefs, work)
         for v in range(len(out)):
             line = out[v, place + first_row :]
             for i in range(rows):
                 line[i] = work[v, i]
+
+
+@kernel
+def evaluate(
+    slabs: SingleStack,
+    coefs: Coefficients,
+    loss: losses.RowLoss,
+    offset: InMatrix,
+    place: int,
+    n: int,
+    work: SingleMatrix,
+    values: Vector,
+    out: Matrix,
+) -> None:
+    """`predict`, the loss and `correlate`, while each tile is in the cache. There is a vector for each λ and output.
+
+    Adds each λ's loss to `values`. The offset may have no rows.
+    """
+    outputs = len(loss.y)
+    own = losses.RowLoss(loss.kind, loss.power, np.zeros((outputs, TILE)), np.zeros(TILE))
+    shift = np.zeros((outputs, TILE))
+    eta = np.zeros((outputs, TILE))
+    scratch = np.zeros((losses.WORK_ROWS, TILE))
+    for first_row in range(0, n, TILE):
+        rows = min(TILE, n - first_row)
+        tile = slabs[first_row // SLAB :]
+        clear(own.weights)
+        copy(loss.weights[place + first_row :], own.weights[:rows])
+        for k in range(outputs):
+            copy(loss.y[k, place + first_row :], own.y[k, :rows])
+        for k in range(len(offset)):
+            copy(offset[k, place + first_row :], shift[k, :rows])
+        _predict_tile(tile, rows, coefs, work)
+        for lane in range(values.size):
+            for k in range(outputs):
+                for i in range(TILE):  # an overflow in a row without weight would turn 0 × ∞ into NaN
+                    eta[k, i] = work[lane * outputs + k, i] + shift[k, i] if own.weights[i] > 0 else 0.0
+            values[lane] += losses.loss_and_gradient(own, eta, scratch)
+            for k in range(outputs):
+                _narrow(eta[k], work[lane * outputs + k])
+        _add_products(tile, rows, work, out, 0)
 
 
 @kernel
@@ -92,6 +126,29 @@ def gram(slabs: SingleStack, weights: InVector, work: SingleMatrix, out: Matrix)
 
 
 @helper
+def _predict_tile(tile: SingleStack, rows: int, coefs: Coefficients, out: SingleMatrix) -> None:
+    keep_out_of_line()
+    zero = empty_register()
+    for s in range(0, (rows + SLAB - 1) // SLAB, TRIO):
+        trio = tile[s:]
+        for first in range(0, len(out), VECTORS):
+            ahead = trio[TRIO + first // VECTORS % TRIO]
+            sums = new_tile(zero)
+            for k in range(coefs.used.size):
+                keep_rolled()
+                j = coefs.used[k]
+                prefetch(ahead, SLAB * j)
+                for v in range(VECTORS):
+                    coef = coefs.values[k, np.uint64(first + v)]
+                    for r in range(TRIO):
+                        at = v * TRIO + r
+                        store(sums, at, load_like(sums, at, zero) + coef * load_like(trio[r], j, zero))
+            for v in range(VECTORS):
+                for r in range(TRIO):
+                    store(out[first + v], s + r, load_like(sums, v * TRIO + r, zero))
+
+
+@helper
 def _narrow(values: InVector, out: np.ndarray) -> None:
     """Copy to float32, and fill the rest of the last slab with zeros."""
     for i in range(values.size):
@@ -110,7 +167,7 @@ def _add_products(tile: SingleStack, rows: int, vectors: SingleMatrix, out: Matr
             for s in range((rows + SLAB - 1) // SLAB):
                 keep_rolled()
                 for c in range(0, TRIO, WIDE // SLAB):  # the processor does not foresee this stride
-                    prefetch(tile[s], j + TRIO + 1 + c)
+                    prefetch(tile[s], SLAB * (j + TRIO + 1 + c))
                 for v in range(VECTORS):
                     values = load_like(vectors, (first + v) * _TILE_SLABS + s, zero)
                     for c in range(TRIO):

@@ -58,12 +58,12 @@ def keep_rolled(typing_context: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
-    """Start to bring a row of registers into the cache. It may lie past the array's end."""
+def prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    """Start to bring an element of a C-ordered array into the cache. It may lie past the array's end."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(_row(builder, data, values[1], vector_type(types.float32, SINGLES)), cgutils.voidptr_t)
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         to_read, keep_near, is_data = map(cgutils.int32_t, (0, 3, 1))
         builder.call(

@@ -14,6 +14,7 @@ from shrinkpath.design import Design
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.slabs import Slabs, in_tiles
 from shrinkpath.families.base import Family, Likelihood
+from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.families.outcome import Outcome
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
@@ -218,6 +219,11 @@ class RowView(View):
         return self._summed(self._chunks or [(self.design, self.problem)], theta, whole)
 
     def evaluate_roughly(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        likelihood = self.problem.likelihood
+        if isinstance(likelihood, CompiledLikelihood):
+            offset = self.problem.outcome.offset
+            loss, products = self._rough_copy.evaluate(self._coefs(theta), likelihood.row_loss, offset)
+            return loss - likelihood.saturated, self._on_own_coordinates(products)
         chunks = [(self._rough_copy.rows(rows), chunk) for rows, chunk in self.problem.chunks]
         return self._summed(chunks or [(self._rough_copy, self.problem)], theta, whole=False)
 
@@ -235,10 +241,14 @@ class RowView(View):
         for more_loss, more_gradient in others:
             loss += more_loss
             gradient += more_gradient
-        if whole or self.outputs == 1:
-            return loss, self._by_coordinate(gradient)
-        gradient = gradient.reshape(len(theta), self.outputs, -1)
-        return loss, np.ascontiguousarray(gradient[:, self.output_of, self.column_of])
+        return loss, self._by_coordinate(gradient) if whole else self._on_own_coordinates(gradient)
+
+    def _on_own_coordinates(self, products: np.ndarray) -> np.ndarray:
+        """As `_by_coordinate`, from products with the view's columns."""
+        if self.outputs == 1:
+            return products
+        by_output = products.reshape(-1, self.outputs, products.shape[1])
+        return np.ascontiguousarray(by_output[:, self.output_of, self.column_of])
 
     def _by_coordinate(self, products: np.ndarray) -> np.ndarray:
         """From a row for each λ and output, to one for each λ."""

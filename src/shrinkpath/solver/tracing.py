@@ -45,7 +45,7 @@ class Tracer:
             coefs=np.empty(count),
             scaled=np.empty((count, n)),
             block=np.empty((count, count)),
-            work=np.empty((len(losses.WORK_ROWS), n)),
+            work=np.empty((losses.WORK_ROWS, n)),
         )
         self.model = tracing.Model(
             np.empty((size, size)),

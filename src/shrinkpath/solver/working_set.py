@@ -31,6 +31,8 @@ _FURTHEST_EXTRAPOLATION = 8
 # An inexact model is not worth solving far: the first to this share of λ, and later ones to a share of the KKT
 # violation (the forcing term). That share falls at each step, in case the model's own stopping rule is too kind.
 _FIRST_ACCURACY, _FORCING, _FORCING_DECAY = 0.02, 0.08, 0.97
+# The last model is solved to this share of the target. A model is taken to be the last within this factor of that.
+_ENOUGH, _WITHIN_REACH = 0.6, 4
 # Full Newton steps at λ = 0 stop once they change θ by this share, or no linear predictor by this much.
 _SETTLED_THETA, _SETTLED_PREDICTOR = 1e-9, 1e-4
 _MOST_POLISHING_STEPS = 4
@@ -270,6 +272,9 @@ class WorkingSet:
         tolerances = line.best.violation[unsolved] * (_FORCING * _FORCING_DECAY**step)
         if self.problem.quadratic:
             tolerances = np.minimum(tolerances, line.targets[unsolved] / 2)
+        else:
+            enough = line.targets[unsolved] * (_ENOUGH * _FORCING_DECAY**step)
+            tolerances = np.where(tolerances < _WITHIN_REACH * enough, enough, tolerances)
         starts = line.best.theta[unsolved]
         batch = Batch(line.lambdas[unsolved], tolerances, centers, gradients, starts)
         rejected = line.best.step[unsolved] < 1
