@@ -16,6 +16,7 @@ SPARE_GRAM_COLUMNS = 1000  # the most that a Gram matrix gains when it doubles t
 
 # Products with the design
 
+UNTHREADED = 9000  # numbers in a design whose sums no library would put on threads, so that none need be held back
 CACHED_MATRIX = 60_000  # numbers, below which one BLAS call beats our own loops
 OWN_LOOP_PACKS = 4  # packs of vectors, past which BLAS wins again
 OWN_LOOP_LENGTH = 50_000  # packs × their length, past which they leave the cache and BLAS wins
@@ -182,7 +183,8 @@ _SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time
 def suits_tracing(n: int, columns: int, stored: int, outputs: int) -> bool:
     """Whether single steps in one kernel beat matrix products on a batch of λ."""
     is_dense = n * columns <= max(_ALWAYS_COPIED, _TRACED_SPARSITY * stored)
-    return is_dense and n * columns <= _TRACED_VALUES and columns * outputs <= _TRACED_COORDINATES
+    is_small = n * columns <= _TRACED_VALUES and n * columns**2 <= SINGLE_PRECISION_WORK
+    return is_dense and is_small and columns * outputs <= _TRACED_COORDINATES
 
 
 def traced_hessian_cost(n: int, columns: int, outputs: int) -> float:
@@ -239,6 +241,7 @@ def most_row_sweeps(columns: int, entries: int) -> int:
 
 # Batches of λ. A span is the least ratio of a batch's last λ to the last one solved.
 
+TRACED_BATCH = 40  # λ in one call of the tracer; more would be wasted on a path that ends early
 BATCH, BATCH_SPAN = 16, 0.2  # enough λ to fill matrix products and hide Python's overhead
 GUESSED_BATCH, GUESSED_SPAN = 12, 0.4  # where a wrong guess at the working set is costly
 LARGE_DESIGN = 1_000_000  # stored values, past which another pass to certify is costly

@@ -28,7 +28,7 @@ class _Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.cancelled = threading.Event()
+        self.cancelled = False
 
     @lazy
     def pool(self) -> ThreadPoolExecutor:
@@ -158,7 +158,7 @@ def available() -> int:
 def checkpoint() -> None:
     """Stop this thread's work if another has failed or been interrupted."""
     team = _team.get()
-    if team is not None and team.cancelled.is_set():
+    if team is not None and team.cancelled:
         raise CancelledError
 
 
@@ -180,7 +180,7 @@ def map_over(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
                 results[index] = function(items[index])
         except BaseException as error:
             errors.append(error)
-            team.cancelled.set()
+            team.cancelled = True
         finally:
             _busy.reset(token)
 
@@ -190,10 +190,10 @@ def map_over(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         for other in others:
             other.result()
     except KeyboardInterrupt:
-        team.cancelled.set()
+        team.cancelled = True
         raise
     if errors:
-        team.cancelled.clear()
+        team.cancelled = False
         raise errors[0]
     return results
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkpath import costs, parallel
 from shrinkpath import formula as formulas
-from shrinkpath import parallel
 from shrinkpath.data import arrays, frequency, guard
 from shrinkpath.data.predictions import labelled
 from shrinkpath.data.samples import RowSample, Sample, require_rows
@@ -248,7 +248,7 @@ def _sample(
         once = outcome.with_copies(np.ones(outcome.n, np.int64))
         design, outcome = design.rows(rows), replace(once, frequency=None).rows(rows)
         kept = rows if kept is None else kept[rows]
-    with numerical_work(options.threads):
+    with numerical_work(options.threads) if design.n * design.p > costs.UNTHREADED else np.errstate(all="ignore"):
         sample = RowSample(design, outcome, family)
         if not family.quadratic:
             statistics = sample.statistics

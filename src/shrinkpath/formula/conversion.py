@@ -44,7 +44,7 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 def as_categorical(response: Any) -> pd.Categorical | None:
     """A text or categorical vector of any library, with the levels that a formula gives it. Otherwise None."""
-    if nw.dependencies.is_into_dataframe(response):
+    if not isinstance(response, np.ndarray) and nw.dependencies.is_into_dataframe(response):
         if response.shape[1] != 1:
             return None
         response = as_frame(response).iloc[:, 0]

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shrinkpath import costs, parallel
+from shrinkpath.lazy import lazy
 from shrinkpath.solver.points import NoFiniteFit, Point, Segment, Unsolved, leading
+from shrinkpath.solver.problems import RowView
 from shrinkpath.solver.routes import Routes
 from shrinkpath.solver.screening import Screen, with_continuation
-from shrinkpath.solver.tracing import tracer_for
+from shrinkpath.solver.tracing import Tracer
 from shrinkpath.solver.working_set import Iterates, WorkingSet
 
 if TYPE_CHECKING:
@@ -47,7 +49,6 @@ class Driver:
         self.tol = settings.tol * settings.margin
         self.tols = np.where(self.requested, self.tol, max(self.tol, costs.CONTINUATION_TOL))
 
-        self.tracer = None if self.routes.screens else tracer_for(problem, penalty)
         self.surveys = self.routes.screens and problem.estimates_gradients
         self.done = 0  # the λ that are certified
         self.batch_limit = len(self.lambdas)
@@ -149,14 +150,19 @@ class Driver:
         if not working.penalty.size:
             return Iterates(np.empty((len(lambdas), 0)))
         targets = tols * self.solver.scales(lambdas)
-        if self.tracer is not None and not self.fresh_hessians:
-            if traced := self.tracer.follow(lambdas, targets, self.warm):
+        if self.routes.traces and not self.fresh_hessians:
+            if traced := self._tracer.follow(lambdas, targets, self.warm):
                 return Iterates(*traced)
-            self.tracer = None
+            self.routes.traces = False
         if self.surveys:
             self._correct_warm_gradient()
         found = working.solve(lambdas, targets, self.warm, self.drafts or self.earlier, self.fresh_hessians)
         return found if lambdas[0] > 0 else working.polish(found, targets[0])
+
+    @lazy
+    def _tracer(self) -> Tracer:
+        assert isinstance(self.working.view, RowView)
+        return Tracer(self.working.view, self.penalty)
 
     def _correct_warm_gradient(self) -> None:
         """The last survey may have only estimated it, for blocks that have joined the working set since."""

@@ -62,4 +62,4 @@ class NoFiniteFit(Unsolved):
 
 def leading(passed: np.ndarray) -> int:
     """The number of points before the first that fails."""
-    return int(np.logical_and.accumulate(passed).sum())
+    return int(np.count_nonzero(np.logical_and.accumulate(passed)))

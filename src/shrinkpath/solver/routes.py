@@ -6,6 +6,7 @@ from shrinkpath.solver.concave import ConcaveModel
 from shrinkpath.solver.problems import Problem, RowProblem
 from shrinkpath.solver.quadratic import GramSweepModel, NewtonModel, SpectralModel
 from shrinkpath.solver.row_sweeps import RowSweepModel
+from shrinkpath.solver.tracing import can_trace
 
 
 class Routes:
@@ -30,6 +31,7 @@ class Routes:
             column_groups = penalty.size > problem.outputs * penalty.count
             rows = costs.most_for_gram(problem.n, entries, column_groups, problem.outputs / self.shared)
             self._most_for_gram = rows * self.shared
+        self.traces = not self.screens and can_trace(problem, penalty)
         if penalty.smooth is not None:
             self.give_up_row_sweeps()  # they have no Hessian to add the term's curvature to
         if penalty.is_concave:
@@ -69,6 +71,8 @@ class Routes:
     def batch_limits(self, active: int) -> tuple[int, float]:
         """The most λ in a batch, and the share of the last solved λ that they must exceed."""
         problem = self.problem
+        if self.traces:
+            return costs.TRACED_BATCH, 0.0
         if problem.quadratic and not (self.gram_sweeps or self.screens or self.by_rows(active)):
             return costs.SPECTRAL_BATCH if self.spectral else costs.unguessed_batch(problem.size), 0.0
         # A wrong guess costs a new Hessian, or many passes over a large design.

@@ -7,26 +7,28 @@ from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.kernels import descent, free_set, losses, newton, search, tracing
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.points import Point
-from shrinkpath.solver.problems import Problem, RowProblem
+from shrinkpath.solver.problems import Problem, RowProblem, RowView
 
 
-def tracer_for(problem: Problem, penalty: Penalty) -> "Tracer | None":
+def can_trace(problem: Problem, penalty: Penalty) -> bool:
     if not isinstance(problem, RowProblem) or problem.quadratic or penalty.smooth is not None:
-        return None
+        return False
     is_small = costs.suits_tracing(problem.n, problem.design.p, problem.stored, problem.outputs)
-    return Tracer(problem, penalty) if is_small and isinstance(problem.likelihood, CompiledLikelihood) else None
+    return is_small and isinstance(problem.likelihood, CompiledLikelihood)
 
 
 class Tracer:
     """It keeps its Hessian and its last points from one batch to the next."""
 
-    def __init__(self, problem: RowProblem, penalty: Penalty) -> None:
+    def __init__(self, view: RowView, penalty: Penalty) -> None:
+        """The view holds every coordinate, in order."""
+        problem = view.problem
         likelihood, offset = problem.likelihood, problem.outcome.offset
         assert isinstance(likelihood, CompiledLikelihood)
         self.penalty, self.saturated, self.loss = penalty, likelihood.saturated, likelihood.row_loss
-        columns = problem.design.dense()
+        columns = view.design.dense()
         if problem.idle is None:
-            columns = np.array(columns, order="C")
+            columns = np.require(columns, requirements=["C", "W"])
         else:
             used = problem.outcome.weights > 0
             columns = np.ascontiguousarray(columns.compress(used, axis=1))
