@@ -197,7 +197,7 @@ def traced_hessian_cost(n: int, columns: int, outputs: int) -> float:
 
 
 SMALL_LEAST_SQUARES = 120  # coordinates, below which Newton steps beat rounds of sweeps that each return to Python
-SPECTRAL_LAMBDAS = 8  # λ, past which an eigendecomposition beats a factorisation for each
+SPECTRAL_LAMBDAS = 8  # λ, past which one tridiagonal form beats a factorisation for each
 _SWEEP_READS = 2  # a sweep over the rows reads each column twice
 _DENSE_SWEEP, _DENSE_GROUP_SWEEP = 4, 16  # further reads of a full column; groups take shorter steps, so more of them
 _SWEEP_CALLS = 100_000  # rows × columns that the calls of a sweep over the rows are worth
@@ -217,8 +217,8 @@ CROWDED = 2  # coordinates for each row, past which they need one too
 
 # Sweeps in one call
 
-_BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 8  # a fixed number, and one more for every few coordinates
-_EXTRA_PATIENCE = 3  # times as many where one call must solve the batch, or where Newton steps are slow too
+_BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 24  # a fixed number, and one more for every few coordinates
+_EXTRA_PATIENCE = 6  # times as many where one call must solve the batch, or where Newton steps are slow too
 _LEAST_GRAM_SWEEPS = 20
 _MOST_PRODUCTS = 10_000_000_000  # in further sweeps: about two seconds, so that Ctrl-C is heard
 

@@ -8,6 +8,7 @@ from shrinkpath import costs
 from shrinkpath.kernels import descent, free_set, gram_sweeps, lanes, newton
 from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
+from shrinkpath.solver.tridiagonal import Tridiagonal
 
 # Among unpenalised columns, an eigenvalue under this share of the largest counts as zero.
 _RANK_TOLERANCE = 1e-13
@@ -149,7 +150,7 @@ class NewtonModel:
 
 
 class SpectralModel:
-    """Ridge without bounds: one eigendecomposition serves every λ, and every least-squares response."""
+    """Ridge without bounds: one reduction to a tridiagonal matrix serves every λ, and every least-squares response."""
 
     def __init__(self, gram: np.ndarray, penalty: Penalty) -> None:
         self.gram = gram
@@ -163,9 +164,8 @@ class SpectralModel:
         self.absorbed = self.free_inverse @ between  # the regression of the shrunk columns on the free ones
         profiled = gram[self.shrunk][:, self.shrunk] - between.T @ self.absorbed
         unit = ridge[self.shrunk] ** -0.5
-        values, vectors = np.linalg.eigh(profiled * unit * unit[:, None])
-        self.values = np.maximum(values, 0)
-        self.vectors = vectors * unit[:, None]
+        self.unit = unit
+        self.reduced = Tridiagonal(profiled * unit * unit[:, None])
 
     def _by_response(self, points: np.ndarray) -> np.ndarray:
         """One row for each point and response."""
@@ -178,9 +178,8 @@ class SpectralModel:
         points = len(batch.centers)
         right_side = self._by_response(batch.centers) @ self.gram - self._by_response(batch.gradients)
         free_side = right_side[:, self.free]
-        rotated = (right_side[:, self.shrunk] - free_side @ self.absorbed) @ self.vectors
-        scaled = rotated.reshape(points, self.outputs, -1) / (self.values + batch.lambdas[:, None, None])
-        shrunk = scaled.reshape(count * self.outputs, -1) @ self.vectors.T
+        profiled = (right_side[:, self.shrunk] - free_side @ self.absorbed) * self.unit
+        shrunk = self.reduced.solve_shifted(batch.lambdas, profiled.reshape(points, self.outputs, -1)) * self.unit
 
         out = np.empty((count, len(self.gram), self.outputs))
         by_response = out.swapaxes(1, 2)
