@@ -23,10 +23,10 @@ OWN_LOOP_LENGTH = 50_000  # packs × their length, past which they leave the cac
 GRAM_SPEEDUP = 32  # multiplications in a Gram matrix that take as long as one in a matrix-vector product
 GRAM_ROWS_PER_THREAD = 128  # rows that repay a thread for its own copy of the Gram matrix
 CACHED_ROWS = 1000  # rows that a product X Xᵀ keeps in cache at once
-THREADED_SPARSE_CROSS = 100_000  # stored values, past which a cross product's sparse and dense parts get a thread each
+PARTS_PER_THREAD = 16  # of a sparse cross product, whose columns differ widely in length
 _ALWAYS_COPIED = 50_000  # numbers in a working set that is too small for sparse storage to pay
 _SPARSE_ENTRY = 4  # dense values that are read in the time of one sparse value
-_SPARSE_ROW = 24  # dense values that are read in the time a sparse product spends on each row
+SPARSE_ROW = 24  # dense values that are read in the time a sparse product spends on each row
 
 
 def shares_storage(n: int, columns: int, stored: int, all_columns: int, all_stored: int, is_dense: bool) -> bool:
@@ -39,7 +39,7 @@ def shares_storage(n: int, columns: int, stored: int, all_columns: int, all_stor
 def suits_dense_copy(n: int, columns: int, stored: int) -> bool:
     """Whether products with some columns are quickest from a dense copy of them."""
     already_dense = stored + n  # the column of ones is not stored
-    sparse_work = _SPARSE_ENTRY * stored + _SPARSE_ROW * n
+    sparse_work = _SPARSE_ENTRY * stored + SPARSE_ROW * n
     return n * columns <= max(_ALWAYS_COPIED, already_dense, min(sparse_work, PIECE))
 
 

@@ -15,7 +15,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csc_array
 
 
 def is_frame(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+    return not (isinstance(data, np.ndarray) or sparse.issparse(data)) and nw.dependencies.is_into_dataframe(data)
 
 
 def as_matrix(X: Any) -> Matrix:

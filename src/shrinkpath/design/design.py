@@ -1,7 +1,6 @@
 """Dense, sparse and step blocks side by side, seen as one standardised matrix."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.design.blocks import Block, Stored, as_block, as_sparse
 from shrinkpath.design.coarse import Coarse
 from shrinkpath.design.dense import Dense
-from shrinkpath.design.sparse import ByRows, Sparse, centred_cross
+from shrinkpath.design.sparse import ByRows, Sparse, centring_terms
 from shrinkpath.design.steps import StandardizedSteps, Steps
 from shrinkpath.kernels.dense import standardize_products
 from shrinkpath.lazy import lazy
@@ -265,12 +264,11 @@ class Design:
         elif other._by_rows is None:
             return np.ascontiguousarray(other.cross(self, weights).T)
         else:
-            large = self.stored > costs.THREADED_SPARSE_CROSS
-            tasks: list[Callable] = [
-                partial(centred_cross, self._by_rows, other._by_rows, weights),
-                partial(of_dense, self, other),
-            ]
-            out, rows = parallel.map_over(lambda task: task(), tasks) if large else [task() for task in tasks]
+            out = centring_terms(self._by_rows, other._by_rows, weights)
+            for block, positions, own, _, scale in self._pieces:
+                if isinstance(block, Sparse):
+                    block.columns(own).add_cross(scale, positions, other._by_rows, weights, out)
+            rows = of_dense(self, other)
             columns = rows if other is self else of_dense(other, self)
         for part, products in columns:
             out[:, part] = products.T

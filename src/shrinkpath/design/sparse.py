@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkpath import parallel
+from shrinkpath import costs, parallel
 from shrinkpath.kernels import lanes
 from shrinkpath.kernels import sparse as kernels
 from shrinkpath.kernels.sparse import Spans
@@ -106,6 +106,21 @@ class Sparse:
         matrix.data *= np.repeat(scale, self.counts[columns])
         return matrix
 
+    def add_cross(
+        self, scale: np.ndarray, places: np.ndarray, right: "ByRows", weights: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Add to out[places] the scaled columns' weighted products with the stored values of `right`."""
+        starts, stops, first_row = self.spans
+
+        def add(part: slice) -> None:
+            spans = Spans(starts[part], stops[part], first_row)
+            kernels.add_cross_products(
+                self.data, self.indices, spans, scale[part], places[part], *right.arrays, weights, out
+            )
+
+        work = self.stored * (costs.SPARSE_ROW + right.matrix.nnz / self.n)
+        parallel.map_over(add, parallel.runs(self.p, costs.PARTS_PER_THREAD * (len(parallel.shares(self.p, work)) - 1)))
+
 
 class ByRows(NamedTuple):
     """A design's sparse columns, scaled but not centred, and stored by rows. Its other columns are empty."""
@@ -115,10 +130,8 @@ class ByRows(NamedTuple):
     arrays: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def centred_cross(left: ByRows, right: ByRows, weights: np.ndarray) -> np.ndarray:
-    """The centred products: those of the stored values, plus a correction of rank two."""
+def centring_terms(left: ByRows, right: ByRows, weights: np.ndarray) -> np.ndarray:
+    """What centring adds to the products of the stored values. It has rank two."""
     x_sums = weights @ left.matrix
     y_sums = x_sums if right is left else weights @ right.matrix
-    out = np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])
-    kernels.add_outer_products(*left.arrays, *right.arrays, weights, out)
-    return out
+    return np.stack([-left.center, weights.sum() * left.center - x_sums], axis=1) @ np.stack([y_sums, right.center])

@@ -18,6 +18,10 @@ from shrinkpath.kernels.compile import (
     kernel,
 )
 from shrinkpath.kernels.lanes import WIDTH, any_nonzero, load, pack, splat, store, unpack
+from shrinkpath.kernels.tiles import prefetch
+
+# Entries, so that their rows of another matrix are in the cache when they are reached.
+_LOOK_AHEAD = 4
 
 
 class Spans(NamedTuple):
@@ -130,20 +134,32 @@ def seek(rows: InIndices, starts: InInts, stops: InInts, row: int, out: Ints) ->
 
 
 @kernel
-def add_outer_products(
-    left: InVector,
-    left_columns: InIndices,
-    left_rows: InInts,
+def add_cross_products(
+    data: InVector,
+    rows: InIndices,
+    spans: Spans,
+    scale: InVector,
+    places: InInts,
     right: InVector,
     right_columns: InIndices,
     right_rows: InInts,
     weights: InVector,
     out: Matrix,
 ) -> None:
-    """out += Aᵀ diag(weights) B, for matrices stored by rows."""
-    for i in range(weights.size):
-        for a in range(np.uint64(left_rows[i]), np.uint64(left_rows[i + 1])):
-            line = out[left_columns[a]]
-            factor = weights[i] * left[a]
-            for b in range(np.uint64(right_rows[i]), np.uint64(right_rows[i + 1])):
+    """out[places] += diag(scale) Aᵀ diag(weights) B, for B stored by rows. Each row of `out` is finished in cache."""
+    for j in range(places.size):
+        line = out[places[j]]
+        own = rows[spans.starts[j] : spans.stops[j]]
+        values = data[spans.starts[j] : spans.stops[j]]
+        for k in range(own.size):
+            later = own[min(k + 2 * _LOOK_AHEAD, own.size - 1)] - spans.first_row
+            prefetch(right_rows, later)
+            prefetch(weights, later)
+            soon = right_rows[own[min(k + _LOOK_AHEAD, own.size - 1)] - spans.first_row]
+            prefetch(right_columns, soon)
+            prefetch(right, soon)
+            prefetch(right, soon + WIDTH)
+            i = np.uint64(own[k] - spans.first_row)
+            factor = weights[i] * values[k] * scale[j]
+            for b in range(np.uint64(right_rows[i]), np.uint64(right_rows[i + np.uint64(1)])):
                 line[right_columns[b]] += factor * right[b]
