@@ -269,6 +269,13 @@ CONTINUATION_TOL = 0.2  # the KKT residual at a λ that is solved only as a warm
 LONGEST_JUMP = 0.4  # the least ratio of one λ to the last; a longer jump would admit far too many columns
 LOWEST_TALL, LOWEST_WIDE = 1e-3, 1e-5  # shares of the first λ, below which no more columns are left to admit
 
+# The homotopy
+
+KNOTS = 32  # between returns to Python, which allow Ctrl-C and a check against all columns
+HOMOTOPY_UNSCREENED = 3  # columns for each that can be active, up to which a working set does not pay
+HOMOTOPY_ADMITTED = 64  # the most columns that join it at a time
+HOMOTOPY_NEAR = 0.88  # the share of its threshold that the gradient of each must have reached
+
 # Separation
 
 NAMING_COORDINATES = 32  # in the largest linear programme that only shortens or completes a list of columns

@@ -26,7 +26,6 @@ class State(NamedTuple):
 @kernel
 def follow(
     gram: Matrix,
-    ridge: float,
     l1: InVector,
     lam: float,
     drops: bool,
@@ -86,7 +85,6 @@ def follow(
         lam -= fall
         add_multiple(fall, move, theta)
         add_multiple(fall, drift, negative_gradient)
-        add_multiple(-fall * ridge, move, negative_gradient)
 
         if place >= 0:
             cholesky.delete(upper, size, place, scratch)
@@ -102,7 +100,6 @@ def follow(
             scratch[0] = 0.0
             for i in range(size + 1):
                 upper[i, size] = gram[column, order[i]]
-            upper[size, size] += ridge
             cholesky.extend(upper, size, size + 1, scratch)
             if upper[size, size] ** 2 <= _DEPENDENT * gram[column, column]:
                 sign[column] = np.nan

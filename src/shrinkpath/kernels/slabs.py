@@ -9,7 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkpath.kernels import losses
-from shrinkpath.kernels.compile import Indices, InMatrix, InVector, Matrix, SingleMatrix, SingleStack, Vector, helper, keep_out_of_line, kernel
+from shrinkpath.kernels.compile import (
+    Indices,
+    InMatrix,
+    InVector,
+    Matrix,
+    SingleMatrix,
+    SingleStack,
+    Vector,
+    helper,
+    keep_out_of_line,
+    kernel,
+)
 from shrinkpath.kernels.lanes import WIDE, load_like, store
 from shrinkpath.kernels.tiles import SINGLES, add_four_sums, empty_register, keep_rolled, new_tile, prefetch
 from shrinkpath.kernels.vectors import clear, copy

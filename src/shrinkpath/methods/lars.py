@@ -5,14 +5,13 @@ are (1 + ridge) times its minimiser.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from shrinkpath import parallel
 from shrinkpath.data.points import Points
 from shrinkpath.data.samples import Sample
-from shrinkpath.errors import ConvergenceError, DataError
+from shrinkpath.errors import DataError
 from shrinkpath.families import Family
 from shrinkpath.fitting import grids
 from shrinkpath.fitting.degrees_of_freedom import degrees_of_freedom
@@ -23,33 +22,18 @@ from shrinkpath.inferences import Inference
 from shrinkpath.kernels import homotopy
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import FixedRidge
+from shrinkpath.solver.homotopy import Homotopy, Knots
 from shrinkpath.solver.points import Segment, Unsolved, leading
-from shrinkpath.solver.problems import MomentProblem, View
+from shrinkpath.solver.problems import View
 
 # The path has about a knot for each active column, so its size is the square of their number.
 MOST_ACTIVE = 5000
-# The kernel returns after this many knots, so that Ctrl-C is heard. A path may have this many for each column.
-_KNOTS_AT_ONCE, _KNOTS_PER_COLUMN = 128, 30
-# A working set pays once the columns are this many times those that can be active.
-_WORTH_SCREENING = 3
-# It is guessed from every third point of this grid: the columns whose gradient reaches this share of its threshold.
-_SCREENING_GRID, _NEAR_THRESHOLD = np.geomspace(1, 1e-3, 60), 0.9
-# Knots are checked against all columns this many at a time, and certified in segments of this many numbers.
-_CHECKED_AT_ONCE, _CERTIFIED_AT_ONCE = 32, 1_000_000
-_ROUNDING = 1e-9
+# Points are certified in segments of this many numbers.
+_CERTIFIED_AT_ONCE = 1_000_000
 # What still holds once the coefficients are rescaled.
 _WITH_RIDGE = {Inference.CRITERIA, Inference.CONSTRAINT, Inference.STABILITY, Inference.DEBIASING}
 # What holds for plain least-angle regression, whose points are not the lasso's once a coefficient has changed sign.
 _WITHOUT_DROPS = {Inference.CRITERIA, Inference.CONSTRAINT, Inference.STABILITY, Inference.STANDARD_ERRORS}
-
-
-class Knots(NamedTuple):
-    """Every event in order. Ties give several events at one λ."""
-
-    lambdas: np.ndarray
-    coordinates: np.ndarray
-    theta: np.ndarray
-    events: np.ndarray  # a position in `coordinates`, or NO_COLUMN at the end of the path
 
 
 @dataclass(frozen=True)
@@ -145,78 +129,11 @@ class LeastAngleFitter(Fitter):
 
     @lazy
     def _knots(self) -> Knots:
-        """The path on a working set, which grows until every knot holds against all columns."""
-        problem = self.objective.solver.problem
         entry = grids.largest_lambda(self.objective)
         if entry == 0:
             return Knots(np.zeros(1), np.arange(0), np.zeros((1, 0)), np.array([homotopy.NO_COLUMN]))
-        working = np.ones(self._size, bool)
-        if self._size > _WORTH_SCREENING * self._most_active and not isinstance(problem, MomentProblem):
-            working = self._ever_near_active(entry)
-        while True:
-            view = problem.restrict(np.flatnonzero(working))
-            knots = self._follow(view, entry)
-            if working.all():
-                return knots
-            ratios = self._threshold_ratios(view, knots, working, entry)
-            if ratios.max() <= 1 + _ROUNDING:
-                return knots
-            working[np.argsort(-ratios[: self._size])[: self._most_active]] = True
-
-    def _threshold_ratios(self, view: View, knots: Knots, working: np.ndarray, entry: float) -> np.ndarray:
-        """How far each column outside the working set passes its threshold. Between knots the gradient is linear."""
-        penalty = self.objective.penalty
-        inside = np.ones(penalty.count, bool)
-        inside[: self._size] = working
-        ratios = np.zeros(penalty.count)
-        for part in parallel.runs(len(knots.lambdas), len(knots.lambdas) // _CHECKED_AT_ONCE):
-            lambdas = np.maximum(knots.lambdas[part], _ROUNDING * entry)
-            _, gradient = view.evaluate(knots.theta[part], whole=True)
-            ratios = np.maximum(ratios, penalty.violation_outside(lambdas, gradient, inside)[1])
-        return ratios
-
-    def _ever_near_active(self, entry: float) -> np.ndarray:
-        """The columns whose gradient comes near its threshold on a grid path."""
-        solver, penalty = self.objective.solver, self.objective.penalty
-        near = np.zeros(penalty.size, bool)
-
-        def keep(segment: Segment) -> bool:
-            some = segment.take(np.arange(len(segment.lambdas))[::-3])
-            _, gradient = solver.problem.restrict(segment.coordinates).evaluate(some.theta, whole=True)
-            thresholds = np.outer(some.lambdas, penalty.thresholds)
-            near[(np.abs(gradient) > _NEAR_THRESHOLD * thresholds).any(axis=0)] = True
-            near[segment.coordinates[segment.theta.any(axis=0)]] = True
-            return True
-
-        try:
-            solver.solve(entry * _SCREENING_GRID, keep)
-        except Unsolved:
-            near[0] = True  # only a guess is lost
-        return near[: self._size]
-
-    def _follow(self, view: View, entry: float) -> Knots:
-        coordinates, size = view.coordinates, len(view.coordinates)
-        gram = view.hessian(np.zeros(size))
-        if self.method.ridge:
-            gram = gram + np.diag(self._ridge_weights[coordinates])
-        capacity = min(size, self._most_active)
-        correlations = -self.objective.solver.null.gradient[coordinates]
-        thresholds = self.objective.penalty.thresholds[coordinates]
-        upper = np.empty((capacity, capacity | 8))
-        state = homotopy.State(np.zeros(size), correlations, np.zeros(size), upper, np.empty(capacity, np.int64))
-        lam = 2 * entry
-        stretches = []
-        for _ in range(1 + _KNOTS_PER_COLUMN * capacity // _KNOTS_AT_ONCE):
-            parallel.checkpoint()
-            lambdas, events = np.empty(_KNOTS_AT_ONCE), np.empty(_KNOTS_AT_ONCE, np.int64)
-            theta = np.empty((_KNOTS_AT_ONCE, size))
-            count = homotopy.follow(gram, 0.0, thresholds, lam, self.method.drops, state, lambdas, events, theta)
-            stretches.append((lambdas[:count], events[:count], theta[:count]))
-            lam = lambdas[count - 1]
-            if lam == 0:
-                lambdas, events, theta = map(np.concatenate, zip(*stretches, strict=True))
-                return Knots(lambdas, coordinates, theta, events)
-        raise ConvergenceError("The LARS path keeps changing among tied columns. Use Lasso, or a small ridge.")
+        ridge = self._ridge_weights[: self._size]
+        return Homotopy(self.objective.solver, entry, ridge, self._most_active, self.method.drops).knots()
 
     def grid(self, count: int, min_ratio: float | None) -> np.ndarray:
         lambdas = self.knot_lambdas

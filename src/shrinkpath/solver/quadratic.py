@@ -39,13 +39,13 @@ class QuadraticModel(Protocol):
         """The minimisers, one row for each λ."""
 
 
-def _grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def grown(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The symmetric matrix with these last rows, in the corner of an array that has room for more."""
     size = rows.shape[1]
     old = size - len(rows)
     out = gram
     if size > len(gram):
-        capacity = size + min(size, costs.SPARE_GRAM_COLUMNS)
+        capacity = size + min(size, costs.SPARE_GRAM_COLUMNS) if old else size
         out = np.empty((capacity, capacity), gram.dtype)
         out[:old, :old] = gram[:old, :old]
     out[old:size, :size] = rows
@@ -86,8 +86,8 @@ class GramSweepModel:
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         """Add coordinates, given their rows of the Gram matrix and the penalty on all."""
-        self.gram = _grown(self.gram, rows)
-        self._adopt(_grown(self.blocked.matrix, rows), penalty)
+        self.gram = grown(self.gram, rows)
+        self._adopt(grown(self.blocked.matrix, rows), penalty)
 
     def solve(self, batch: Batch) -> np.ndarray:
         """The minimisers, or the points reached if it `gave_up`."""
@@ -125,7 +125,7 @@ class NewtonModel:
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         """Add coordinates, given their rows of the Gram matrix and the penalty on all."""
-        self.gram = _grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
+        self.gram = grown(self.gram, rows if self.outputs == 1 else np.kron(rows, np.eye(self.outputs)))
         self.penalty = penalty
         self.factor = free_set.enlarged(self.factor, len(self.gram), penalty.owners)
 

@@ -329,7 +329,9 @@ class _LineSearch:
     The kernel knows nothing of a smooth term, so in `best` that term is part of the loss and the gradient.
     """
 
-    def __init__(self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point | Iterates, slack: float) -> None:
+    def __init__(
+        self, penalty: Penalty, lambdas: np.ndarray, targets: np.ndarray, start: Point | Iterates, slack: float
+    ) -> None:
         """The `start` is one point for all λ, or a row for each."""
         assert start.loss is not None and start.gradient is not None
         self.penalty = penalty
