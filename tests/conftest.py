@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, settings
 settings.register_profile(
     "seeded",
     derandomize=True,
-    phases=[Phase.generate],
+    phases=[Phase.explicit, Phase.generate],
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

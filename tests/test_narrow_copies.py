@@ -114,13 +114,13 @@ def calls(monkeypatch):
     """How often each copy is read. The coarse one is made however small the data, to spare the oracle."""
     monkeypatch.setattr(costs, "_LEAST_COARSE_COPY", 0)
     counts = Counter()
-    for owner, name in (Design, "estimated_tdot"), (RowView, "evaluate_roughly"):
+    for owner, method in (Design, Design.estimated_tdot), (RowView, RowView.evaluate_roughly):
 
-        def counted(*arguments, name=name, original=getattr(owner, name)):
-            counts[name] += 1
-            return original(*arguments)
+        def counted(*arguments, method=method):
+            counts[method.__name__] += 1
+            return method(*arguments)
 
-        monkeypatch.setattr(owner, name, counted)
+        monkeypatch.setattr(owner, method.__name__, counted)
     return counts
 
 

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import assert_optimal, violations
@@ -137,6 +137,7 @@ def test_square_root_lasso_matches_a_convex_solver(shape):
 
 @settings(max_examples=30)
 @given(seed=SEEDS, shape=SHAPES, weighted=st.booleans(), grouped=st.booleans())
+@example(seed=287, shape=(30, 150), weighted=True, grouped=True)
 def test_square_root_paths_are_optimal(seed, shape, weighted, grouped):
     X, y = dataset("gaussian", *shape, seed)
     w = np.random.default_rng(seed).uniform(0.5, 2, len(y)) if weighted else np.ones(len(y))

@@ -69,7 +69,7 @@ class Slabs:
             return values, out
 
         values, products = zip(*self._share(evaluate, 2 * len(coefs)), strict=True)
-        return sum(values), self._total(products, len(coefs))
+        return np.sum(values, axis=0), self._total(products, len(coefs))
 
     def _zeros(self, vectors: int) -> np.ndarray:
         """Room for the columns' products with this many vectors."""
@@ -109,7 +109,7 @@ def _work(vectors: int) -> np.ndarray:
 
 
 def _side_by_side(coefs: np.ndarray) -> kernels.Coefficients:
-    used = coefs.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(coefs.any(axis=0))
     values = np.zeros((len(used), _rounded_up(len(coefs), VECTORS)), np.float32)
     values[:, : len(coefs)] = coefs.T[used]
     return kernels.Coefficients(used.astype(np.uint32), values)

@@ -14,6 +14,7 @@ from shrinkpath.fitting.method import Fitter, Method
 from shrinkpath.fitting.objective import Objective
 from shrinkpath.fitting.stopping import Solution, Stopping
 from shrinkpath.inferences import Inference
+from shrinkpath.lazy import lazy
 from shrinkpath.solver.path import SMALLEST_SCALE
 from shrinkpath.solver.points import leading
 
@@ -27,6 +28,8 @@ _LASSO_FITS = 30
 _MOST_ROUNDS = 30
 # The lasso's λ is lowered by these ratios at a time, until it brackets those asked for or falls to this share.
 _DESCENT, _DEEPEST = 0.8 ** np.arange(1, 7), 1e-12
+# The lasso fits get this share of the tolerance, so that their errors leave room for that of the search.
+_LASSO_SHARE = 0.1
 # Two λ this close are the same.
 _ROUNDING = 1e-9
 
@@ -54,6 +57,10 @@ class SquareRootFitter(Fitter):
     ends_early = True
     _grid_fits: Points | None = None  # the lasso path behind the automatic grid
 
+    @lazy
+    def _lasso(self) -> Objective:
+        return self.objective.with_tolerance(self.objective.spec.tol * _LASSO_SHARE)
+
     def objective_lambdas(self, points: Points) -> np.ndarray:
         return points.lambdas * _noise(points)
 
@@ -71,13 +78,13 @@ class SquareRootFitter(Fitter):
         objective = self.objective
         lambdas = grids.geometric(objective, grids.largest_lambda(objective), count, min_ratio)
         self._grid_fits = None
-        grid = self._adopt(objective.solve(lambdas, stopping=Stopping(early=True)).complete())
+        grid = self._adopt(self._lasso.solve(lambdas, stopping=Stopping(early=True)).complete())
         return np.zeros(1) if grid is None else grid
 
     def beyond(self, points: Points) -> np.ndarray | None:
         lasso = replace(points, lambdas=self.objective_lambdas(points))
         lambdas = grids.continued(self.objective, lasso)
-        if lambdas is None or (grid := self._adopt(self.objective.solve(lambdas, lasso.last).points)) is None:
+        if lambdas is None or (grid := self._adopt(self._lasso.solve(lambdas, lasso.last).points)) is None:
             return None
         further = grid[grid < points.lambdas[-1] * (1 - self.method.spec.tol)]
         return further if len(further) else None
@@ -122,7 +129,7 @@ class SquareRootFitter(Fitter):
             if not (errors > precision).any():
                 break
             unmet = np.unique(guesses[errors > precision])[::-1].copy()
-            known = _merged(known, self.objective.solve(unmet).complete())
+            known = _merged(known, self._lasso.solve(unmet).complete())
         return known.take(nearest)
 
     def _bracketing(self, lambdas: np.ndarray) -> Points:
@@ -132,7 +139,7 @@ class SquareRootFitter(Fitter):
         known = self._grid_fits or objective.solve(np.array([entry])).complete()
         lowest = lambdas.min(where=lambdas > 0, initial=np.inf)
         while _ratio(known)[-1] > lowest * (1 + _ROUNDING) and known.lambdas[-1] > _DEEPEST * entry:
-            more = objective.solve(known.lambdas[-1] * _DESCENT, known.last).points
+            more = self._lasso.solve(known.lambdas[-1] * _DESCENT, known.last).points
             more = more.take(np.flatnonzero(_noise(more) > self._smallest_noise))
             if not len(more):
                 break

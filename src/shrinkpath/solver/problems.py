@@ -123,7 +123,7 @@ class RowProblem(Problem):
         return self.design.stored
 
     @lazy
-    def estimates_gradients(self) -> bool:  # type: ignore[override]
+    def estimates_gradients(self) -> bool:
         return self.design.is_dense and costs.suits_coarse_copy(self.n, self.design.p, self.lambda_count)
 
     @lazy
@@ -197,7 +197,7 @@ class RowView(View):
         return [(self.design.rows(rows), chunk) for rows, chunk in self.problem.chunks]
 
     @lazy
-    def has_rough_copy(self) -> bool:  # type: ignore[override]
+    def has_rough_copy(self) -> bool:
         return self.design.is_dense and costs.suits_rough_copy(self.problem.n, self.design.p, self.outputs)
 
     @lazy

@@ -155,9 +155,8 @@ class WorkingSet:
         noise = _ROUGH_GRADIENT * np.linalg.norm(start.theta) * (0 if self.hessian is None else self.hessian.max())
         line = _LineSearch(self.penalty, lambdas, np.maximum(_LAST_STEP_GAIN * targets, noise), start, _ROUGH_SLACK)
         self._refine(line, trials, self.view.evaluate_roughly, fresh_hessians=False)
-        theta, _, gradient = line.result()
-        gradient = self.penalty.plus_smooth(lambdas, theta, gradient)
-        return self._minimize_model(Batch(lambdas, targets * _FORCING, theta, gradient, theta))
+        best = line.best
+        return self._minimize_model(Batch(lambdas, targets * _FORCING, best.theta, best.gradient, best.theta))
 
     def branch(self, lambdas: np.ndarray, targets: np.ndarray, starts: Iterates) -> Iterates:
         """With a concave term: go to each λ from its own start, on the present model. No λ affects another."""
