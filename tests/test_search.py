@@ -145,3 +145,12 @@ def test_the_search_ends_at_the_first_exact_fit():
     assert shares[-1] < 1e-14 < shares[-2]
     assert cv.lambda_min == cv.path.lambdas[-1]
     assert Lasso.from_arrays(X[::-1], y[::-1]).cv(labels[::-1], n_lambdas=10).lambda_min == pytest.approx(cv.lambda_min)
+
+
+def test_a_search_on_wide_data_ends_once_the_fit_interpolates():
+    X, y = dataset("gaussian", 300, 1000)
+    model = ElasticNet.from_arrays(X, y, l1_ratio=0.1)
+    cv = model.cv(3)
+    assert cv.path.lambdas[-1] > 1e-4 * cv.path.lambdas[0]
+    deep = model.cv(3, lambdas=np.append(cv.path.lambdas, cv.path.lambdas[-1] * 0.5 ** np.arange(1, 6)))
+    assert_allclose(cv.at("min").coef, deep.at("min").coef, atol=1e-3)

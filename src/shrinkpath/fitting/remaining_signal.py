@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from shrinkpath.data.points import Points
+from shrinkpath.fitting.stopping import SATURATED
 
 if TYPE_CHECKING:
     from shrinkpath.fitting.objective import Objective
@@ -30,7 +31,10 @@ def signal_remains(objective: "Objective", point: Points) -> bool:
 
     loss, observations = point.loss[0], objective.observations
     one_alone = np.square(gradient[movable]).max() / objective.null_curvature
-    if one_alone > (2 * np.log(2 * len(movable)) + _MARGIN) * _noise(objective, loss, observations):
+    # Near interpolation the residuals shrink with λ, so they measure the noise only once the fit's size is allowed for.
+    interpolates = penalty.selects and objective.explained(point.loss)[0] > SATURATED
+    residual_df = observations - np.count_nonzero(theta) if interpolates else observations
+    if one_alone > (2 * np.log(2 * len(movable)) + _MARGIN) * _noise(objective, loss, int(residual_df)):
         return True
     if problem.size > _MOST_JOINTLY or objective.is_wide:
         return False

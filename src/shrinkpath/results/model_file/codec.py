@@ -60,6 +60,8 @@ class Writer:
         if kind in _PLAIN or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
+            if set(map(type, value)) == {float} and math.isfinite(sum(value)):  # a wide model is mostly such lists
+                return value
             return [item if type(item) in _PLAIN else self.write(item, depth + 1) for item in value]
         if kind is dict and _TAG not in value and all(type(key) is str for key in value):
             return {key: self.write(item, depth + 1) for key, item in value.items()}
