@@ -148,7 +148,7 @@ def test_the_search_ends_at_the_first_exact_fit():
 
 
 def test_a_search_on_wide_data_ends_once_the_fit_interpolates():
-    X, y = dataset("gaussian", 300, 1000)
+    X, y = dataset("gaussian", 200, 3000)
     model = ElasticNet.from_arrays(X, y, l1_ratio=0.1)
     cv = model.cv(3)
     assert cv.path.lambdas[-1] > 1e-4 * cv.path.lambdas[0]

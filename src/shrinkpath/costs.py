@@ -66,6 +66,7 @@ def suits_coarse_copy(n: int, columns: int, lambda_count: int) -> bool:
 _CHUNK_ROWS = 4096  # rows whose linear predictors stay in cache for a pack of λ
 _PACK = 8  # λ in that pack
 _SHORTEST_CHUNK = 1024  # rows that hide the cost of a call
+ROWS_FOR_A_THREAD = 2000  # rows whose losses, for a pack of λ, repay a thread
 _CHUNK_ENTRIES = 64  # stored values a column, in each chunk, that hide the cost of finding the column
 
 

@@ -16,6 +16,7 @@ from shrinkpath.design.slabs import Slabs, in_tiles
 from shrinkpath.families.base import Family, Likelihood
 from shrinkpath.families.compiled import CompiledLikelihood
 from shrinkpath.families.outcome import Outcome
+from shrinkpath.kernels import lanes
 from shrinkpath.lazy import lazy
 from shrinkpath.penalties import Penalty
 from shrinkpath.solver.couplings import class_hessian, class_hessian_from_pairs, risk_set_means
@@ -230,6 +231,11 @@ class RowView(View):
     def _summed(
         self, chunks: Sequence[tuple[Design | Slabs, RowProblem]], theta: np.ndarray, whole: bool
     ) -> tuple[np.ndarray, np.ndarray]:
+        has_idle_threads = len(chunks) == 1 and self.problem.n > costs.ROWS_FOR_A_THREAD and parallel.available() > 1
+        if has_idle_threads and len(theta) > lanes.WIDTH:  # the loss is not cut by rows, so they share the λ
+            parts = parallel.map_over(lambda pack: self._summed(chunks, theta[pack], whole), lanes.packs(len(theta)))
+            losses, gradients = zip(*parts, strict=True)
+            return np.concatenate(losses), np.concatenate(gradients)
         coefs = self._coefs(theta)
 
         def sums(chunk: tuple[Design | Slabs, RowProblem]) -> tuple[np.ndarray, np.ndarray]:
