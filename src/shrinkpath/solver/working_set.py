@@ -136,7 +136,9 @@ class WorkingSet:
         if type(self.model) is not form or fresh_hessians or self.extra_steps > self._hessian_cost / 2:
             self._renew_model(centers[len(centers) // 2], fresh_hessians)
 
-        tolerances = self._first_tolerances(lambdas, targets, exact, fresh_hessians)
+        # Drafts are already as good as a first step.
+        accuracy = _FIRST_ACCURACY * _FORCING if isinstance(hint, Segment) else _FIRST_ACCURACY
+        tolerances = self._first_tolerances(accuracy * lambdas, targets, exact, fresh_hessians)
         if self.penalty.smooth is not None:  # its gradient differs from λ to λ, so each needs its own centre
             centers = np.broadcast_to(centers, (len(lambdas), self.penalty.size)).copy()
             gradients = self.penalty.plus_smooth(lambdas, centers, gradients)
@@ -163,7 +165,7 @@ class WorkingSet:
         theta, _, gradient = starts
         assert gradient is not None
         exact = self.problem.quadratic
-        tolerances = self._first_tolerances(lambdas, targets, exact, fresh_hessians=False)
+        tolerances = self._first_tolerances(targets, targets, exact, fresh_hessians=False)
         gradient = self.penalty.plus_smooth(lambdas, theta, gradient)
         trials = self._minimize_model(Batch(lambdas, tolerances, theta, gradient, theta))
         if exact:
@@ -178,15 +180,16 @@ class WorkingSet:
         return line.result()
 
     def _first_tolerances(
-        self, lambdas: np.ndarray, targets: np.ndarray, exact: bool, fresh_hessians: bool
+        self, worthwhile: np.ndarray, targets: np.ndarray, exact: bool, fresh_hessians: bool
     ) -> np.ndarray:
+        """How far to solve the first model. An inexact one is `worthwhile` only so far."""
         if self.penalty.is_concave:  # a column that entered late might lead into another valley
             return targets / (_CONCAVE_MARGIN if exact else 2)
         if exact:
             return targets * (1e-5 if self.penalty.size < costs.CHEAP_DIGITS else 1e-1)
         if self.problem.quadratic or fresh_hessians:
             return targets / 2
-        return np.maximum(targets / 2, _FIRST_ACCURACY * lambdas)
+        return np.maximum(targets / 2, worthwhile)
 
     @property
     def _hessian_cost(self) -> float:
