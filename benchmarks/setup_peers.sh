@@ -17,6 +17,7 @@ python_peer() {
 python_peer adelie "adelie==1.1.52" "numpy<2"
 python_peer python glum celer skglm
 
+# The other R peers of the suite `methods` are not on conda-forge. docs/performance.md lists them.
 if [ ! -f "$peers/r/.ready" ]; then
     if ! command -v micromamba >/dev/null; then
         echo "R glmnet is installed with micromamba, which is not on the PATH." >&2
@@ -24,9 +25,6 @@ if [ ! -f "$peers/r/.ready" ]; then
     fi
     micromamba create --yes --quiet --prefix "$peers/r" --channel conda-forge \
         "r-glmnet=5.0" r-jsonlite r-survival r-mass r-statmod r-lars r-elasticnet \
-        r-quantreg r-conquer r-leaps r-smurf r-igraph r-ggplot2
-    # These are only on CRAN. One that fails to build is left out of its races, as is glmgen, which is on neither.
-    micromamba run --prefix "$peers/r" Rscript -e 'chooseCRANmirror(ind = 1, local.only = TRUE)' \
-        -e 'install.packages(commandArgs(TRUE))' hqreg hdqr lmSubsets monomvn bayesreg ncvreg picasso sparsegl genlasso hdm
+        r-quantreg r-conquer r-leaps r-smurf
     touch "$peers/r/.ready"
 fi
