@@ -87,8 +87,10 @@ class Slabs:
             kernels.gram(slabs, weights[rows], _work(kernels.PANEL + 1), out)
             return out
 
-        lower = self._total(self._share(triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2)), self.p)
-        return np.where(np.tri(self.p, dtype=bool), lower, lower.T)
+        gram = np.zeros((self.p, self.p))
+        for part in self._share(triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2)):
+            kernels.add_symmetric(part, gram)
+        return gram
 
     def _share(self, function: Callable, vectors: float, most: float = np.inf) -> list:
         """Call a function on runs of the slabs and their rows, on as many threads as these products keep busy."""

@@ -119,10 +119,9 @@ class Driver:
 
     def _guess_working_set(self, lambdas: np.ndarray, tols: np.ndarray) -> None:
         routes = self.routes
+        active = self._active_size
         if routes.screens:
-            active = self._active_size
-            if costs.SCREENING_GIVES_UP * active > self.problem.size and routes.by_rows(active):
-                routes.screens = False
+            routes.review_screening(active)
         if not routes.screens:
             if not self.working.whole:
                 self.working.cover(np.ones(self.penalty.count, bool))

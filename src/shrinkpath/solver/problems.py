@@ -134,7 +134,7 @@ class RowProblem(Problem):
     @lazy
     def correlated(self) -> bool:
         """Whether the Gram matrix's eigenvalues spread well beyond those of independent columns, by random probes."""
-        design = self.design
+        design = self.design.compact(np.arange(min(self.design.p, self.n)))  # few paths need more at once
         probes = np.random.default_rng(0).integers(0, 2, (costs.CORRELATION_PROBES, design.p)) - 0.5
         fitted = design.dot(probes)
         weighted = fitted * self.outcome.weights
@@ -307,6 +307,7 @@ class RowView(View):
             out.flat[:: size + 1] *= 1 + (_SINGLE_JITTER if single else _DOUBLE_JITTER)
         if not self.problem.family.has_intercept:
             means = risk_set_means(self.design, likelihood, eta[0], rough, self.problem.outcome.strata is not None)
+            means = means.astype(out.dtype, copy=False)
             out -= means @ means.T
         return out
 

@@ -55,6 +55,13 @@ class Routes:
             return SpectralModel
         return NewtonModel if size <= costs.GRAM_LIMIT else GramSweepModel
 
+    def review_screening(self, active: int) -> None:
+        """Stop guessing once many coordinates are active, where a wrong guess costs sweeps or a new Hessian."""
+        size = self.problem.size
+        keeps_one_hessian = not (self.problem.quadratic or self.by_rows(size))
+        if costs.SCREENING_GIVES_UP * active > size and (self.by_rows(active) or keeps_one_hessian):
+            self.screens = False
+
     def give_up_gram_sweeps(self) -> None:
         self.gram_sweeps = False
 
