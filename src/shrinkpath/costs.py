@@ -218,6 +218,7 @@ CROWDED = 2  # coordinates for each row, past which they need one too
 
 # Sweeps in one call
 
+SWEPT_ON_THREADS = 200  # coordinates, past which each pack of λ repays a thread
 _BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 24  # a fixed number, and one more for every few coordinates
 _EXTRA_PATIENCE = 6  # times as many where one call must solve the batch, or where Newton steps are slow too
 _LEAST_GRAM_SWEEPS = 20
@@ -244,7 +245,7 @@ def most_row_sweeps(columns: int, entries: int) -> int:
 
 TRACED_BATCH = 40  # λ in one call of the tracer; more would be wasted on a path that ends early
 BATCH, BATCH_SPAN = 16, 0.2  # enough λ to fill matrix products and hide Python's overhead
-GUESSED_BATCH, GUESSED_SPAN = 12, 0.4  # where a wrong guess at the working set is costly
+GUESSED_BATCH, GUESSED_SPAN = 8, 0.4  # where a wrong guess at the working set is costly
 LARGE_DESIGN = 1_000_000  # stored values, past which another pass to certify is costly
 SPECTRAL_BATCH = 100  # λ
 _UNGUESSED_WORK = 4_000_000  # λ × coordinates² between returns to Python, which allow Ctrl-C and an early stop

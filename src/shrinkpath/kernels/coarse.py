@@ -6,8 +6,8 @@ An int32 holds the pair of rows i and i + ⌈n/2⌉. The matrix is stored by pan
 import numpy as np
 
 from shrinkpath.kernels.compile import InInts, InMatrix, InVector, Matrix, PairMatrix, PairStack, inlined, kernel
-from shrinkpath.kernels.lanes import WIDE, load_wide, single, splat_wide, store
-from shrinkpath.kernels.tiles import HEIGHT, add_pair_products, load_integers, new_tile
+from shrinkpath.kernels.lanes import WIDE, load_like, store
+from shrinkpath.kernels.tiles import HEIGHT, add_pair_products, load_integers, new_tile, no_integers
 
 
 @inlined
@@ -62,12 +62,13 @@ def correlate(
     for k in range(len(panels)):
         panel = panels[k]
         for first in range(0, len(out), HEIGHT):
-            totals = new_tile(single(splat_wide(0.0)))
+            totals = new_tile(no_integers())
             for i in range(len(panel)):
                 for r in range(HEIGHT):
                     add_pair_products(totals, r, panel, i, vectors[i, np.uint64(first + r)])
             for r in range(HEIGHT):
                 v = first + r
                 if v < len(out):
-                    products = load_integers(totals, r) * units[v] * load_wide(scale, k)
-                    store(out[v, place:], k, products + sums[v] * load_wide(shift, k))
+                    products = load_integers(totals, r) * units[v]
+                    products = products * load_like(scale, k, products)
+                    store(out[v, place:], k, products + sums[v] * load_like(shift, k, products))

@@ -1,10 +1,9 @@
-"""Covariance-update coordinate descent with momentum, for WIDE λ at a time.
+"""Covariance-update coordinate descent with momentum, for SINGLES λ at a time.
 
 Products with the Gram matrix are in float32. They involve only changes from the centre, where the caller's
 gradient is exact. With several responses that share the Gram matrix, coordinate j·K + k is column j's for response k.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,15 @@ import numpy as np
 from shrinkpath.kernels import momentum
 from shrinkpath.kernels.blocks import Blocks
 from shrinkpath.kernels.compile import InMatrix, Ints, InVector, Matrix, SingleMatrix, Vector, helper, inlined, kernel
-from shrinkpath.kernels.lanes import WIDE, any_nonzero, load_wide, single, splat_wide, store, zeros
+from shrinkpath.kernels.lanes import SINGLES, any_nonzero, load_register, single, splat_register, store, zeros
 from shrinkpath.kernels.momentum import LAMBDA, MOMENTUM, TOLERANCE, SweepTotals
 from shrinkpath.kernels.prox import prox
-from shrinkpath.kernels.tiles import HEIGHT, new_tile
+from shrinkpath.kernels.tiles import new_tile
 
-# Columns whose gradients are computed together, and then corrected as each of them moves: about 16, in whole tiles.
-_PANEL = math.ceil(16 / HEIGHT) * HEIGHT
+# The rows of a tile, each of which takes one register. Eight keep the multipliers busy.
+_HEIGHT = 8
+# Columns whose gradients are computed together, and then corrected as each of them moves.
+_PANEL = 2 * _HEIGHT
 # Proximal steps on a group of columns at each visit. They are cheap beside its gradient.
 _GROUP_STEPS = 3
 
@@ -33,7 +34,7 @@ class BlockedGram(NamedTuple):
 
 
 class GramScratch(NamedTuple):
-    """The state of the sweeps. Each row of a matrix holds WIDE λ."""
+    """The state of the sweeps. Each row of a matrix holds SINGLES λ."""
 
     theta: Matrix
     before: Matrix  # θ after the last sweep but one
@@ -51,10 +52,10 @@ class GramScratch(NamedTuple):
 
 def scratch_for(size: int, outputs: int, widest: int) -> GramScratch:
     """Space for `size` coordinates, in blocks of at most `widest` columns."""
-    room = widest + _PANEL + HEIGHT
-    doubles = zeros(5 * size + momentum.ROWS, np.float64, WIDE)
-    singles = zeros(size + outputs * room, np.float32, WIDE)
-    theta, before, center, gradient, proposal = doubles[momentum.ROWS :].reshape(5, size, WIDE)
+    room = widest + _PANEL + _HEIGHT
+    doubles = zeros(5 * size + momentum.ROWS, np.float64, SINGLES)
+    singles = zeros(size + outputs * room, np.float32, SINGLES)
+    theta, before, center, gradient, proposal = doubles[momentum.ROWS :].reshape(5, size, SINGLES)
     order, has_moved, moved = np.empty((3, size), np.int64)
     return GramScratch(
         theta,
@@ -84,9 +85,9 @@ def minimize(
     state: GramScratch,
     out: Matrix,
 ) -> int:
-    """As `descent.minimize`, from the centres, for at most WIDE λ. Returns the number of sweeps."""
+    """As `descent.minimize`, from the centres, for at most SINGLES λ. Returns the number of sweeps."""
     count, size = out.shape
-    for lane in range(WIDE):
+    for lane in range(SINGLES):
         k = min(lane, count - 1)  # the last λ fills the lanes left over
         point = min(k, len(centers) - 1)
         for row in range(momentum.ROWS):
@@ -120,14 +121,14 @@ def minimize(
 @inlined
 def _apply_momentum(state: GramScratch, outputs: int) -> int:
     """Extrapolate θ, and list the columns that are then off their centre. Returns their number."""
-    share = load_wide(state.schedule, MOMENTUM)
+    share = load_register(state.schedule, MOMENTUM)
     columns = len(state.theta) // outputs
     count = 0
     for j in range(columns):
         off_center = False
         for k in range(outputs):
             c = j * outputs + k
-            shift = momentum.extrapolate(state.theta, state.before, c, share) - load_wide(state.center, c)
+            shift = momentum.extrapolate(state.theta, state.before, c, share) - load_register(state.center, c)
             store(state.shift, k * columns + j, shift)
             off_center |= any_nonzero(shift)
         state.has_moved[j] = off_center
@@ -153,7 +154,7 @@ def _blocks_to_visit(starts: Ints, has_moved: Ints, visit_all: bool, room: Ints)
 def _sweep(gram: BlockedGram, penalty: Blocks, state: GramScratch, order: Ints, moved_count: int) -> None:
     """Step on each of these blocks, a panel of columns at a time, and record the totals."""
     starts = gram.starts
-    zero = splat_wide(0.0)
+    zero = splat_register(0.0)
     totals = SweepTotals(zero, zero, zero)
     done = 0
     while done < order.size:
@@ -192,16 +193,16 @@ def _fill_panel(starts: Ints, order: Ints, panel: Ints) -> tuple[int, int]:
 @helper
 def _multiply(gram: SingleMatrix, rows: Ints, height: int, moved: Ints, shift: SingleMatrix, out: SingleMatrix) -> None:
     """out[:height] = gram[rows[:height], moved] @ shift[moved]. Both `rows` and `out` run on to a whole tile."""
-    for first in range(0, height, HEIGHT):
-        sums = new_tile(single(splat_wide(0.0)))
+    for first in range(0, height, _HEIGHT):
+        sums = new_tile(single(splat_register(0.0)))
         for k in range(moved.size):
             j = np.uint64(moved[k])
-            value = load_wide(shift, j)
-            for r in range(HEIGHT):
+            value = load_register(shift, j)
+            for r in range(_HEIGHT):
                 entry = gram[np.uint64(rows[np.uint64(first + r)]), j]
-                store(sums, r, load_wide(sums, r) + entry * value)
-        for r in range(HEIGHT):
-            store(out, first + r, load_wide(sums, r))
+                store(sums, r, load_register(sums, r) + entry * value)
+        for r in range(_HEIGHT):
+            store(out, first + r, load_register(sums, r))
 
 
 @inlined
@@ -223,31 +224,31 @@ def _step(
     first_column = starts[b]
     stop_column = starts[b + 1]
     first = first_column * outputs
-    lam = load_wide(state.schedule, LAMBDA)
-    curvature = splat_wide(curvatures[b])
+    lam = load_register(state.schedule, LAMBDA)
+    curvature = splat_register(curvatures[b])
     for j in range(first_column, stop_column):
         for k in range(outputs):
             c = j * outputs + k
-            at_center = curvature * load_wide(theta, c) - load_wide(state.gradient, c)
-            store(state.proposal, c - first, at_center - load_wide(products, k * room + place + j - first_column))
+            at_center = curvature * load_register(theta, c) - load_register(state.gradient, c)
+            store(state.proposal, c - first, at_center - load_register(products, k * room + place + j - first_column))
     prox(penalty, first, stop_column * outputs, lam, curvature, state.proposal)
 
     for j in range(first_column, stop_column):
         for k in range(outputs):
             c = j * outputs + k
-            value = load_wide(state.proposal, c - first)
-            change = value - load_wide(theta, c)
+            value = load_register(state.proposal, c - first)
+            change = value - load_register(theta, c)
             if not any_nonzero(change):
                 continue
             for i in range(place, height):
                 entry = matrix[np.uint64(state.panel[i]), j]
-                store(products, k * room + i, load_wide(products, k * room + i) + entry * single(change))
+                store(products, k * room + i, load_register(products, k * room + i) + entry * single(change))
             store(theta, c, value)
-            store(state.shift, k * starts[-1] + j, value - load_wide(state.center, c))
+            store(state.shift, k * starts[-1] + j, value - load_register(state.center, c))
             if not state.has_moved[j]:
                 state.has_moved[j] = 1
                 state.moved[moved_count] = j
                 moved_count += 1
-            step = value - load_wide(state.before, c)
+            step = value - load_register(state.before, c)
             totals = momentum.add_step(totals, change, curvature + lam * penalty.l2[c], step)
     return totals, moved_count

@@ -1,6 +1,6 @@
 """Values for several λ as one machine vector, so that they cost about what one does.
 
-A vector has WIDTH float64 lanes, WIDE lanes of either precision, or one lane. Arithmetic spreads a plain number over
+A vector has WIDTH float64 lanes, SINGLES of either precision, or one lane. Arithmetic spreads a plain number over
 the lanes. LLVM unrolls a loop this short instead of vectorising it, so the vector type is spelt out here.
 """
 
@@ -8,14 +8,29 @@ import ctypes
 import operator
 from typing import Any
 
+import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from shrinkpath.kernels.compile import InMatrix, Matrix, helper, intrinsic
 
+
+def _target_features() -> list[str]:
+    """The instruction sets that Numba compiles for. They are part of its cache's key."""
+    features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    if features is None:
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on every system
+            features = ""
+    return features.split(",")
+
+
+HAS_AVX512 = "+avx512f" in _target_features()
+SINGLES = 16 if HAS_AVX512 else 8  # float32 values in one register
 CACHE_LINE = 64  # bytes
 WIDTH = 8  # float64 values in a cache line
 WIDE = 16  # float32 values in a cache line
@@ -89,9 +104,9 @@ def load(typing_context: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
-def load_wide(typing_context: Any, array: Any, row: Any) -> Any:
-    """One row of a C-ordered (rows, WIDE) array, in the array's own precision."""
-    return LanesType(array.dtype, WIDE)(array, row), _load
+def load_register(typing_context: Any, array: Any, row: Any) -> Any:
+    """One row of a C-ordered (rows, SINGLES) array, in the array's own precision."""
+    return LanesType(array.dtype, SINGLES)(array, row), _load
 
 
 @intrinsic
@@ -122,9 +137,9 @@ def splat(typing_context: Any, number: Any) -> Any:
 
 
 @intrinsic
-def splat_wide(typing_context: Any, number: Any) -> Any:
-    """The same number in WIDE float64 lanes."""
-    return LanesType(types.float64, WIDE)(types.float64), _cast
+def splat_register(typing_context: Any, number: Any) -> Any:
+    """The same number in SINGLES float64 lanes."""
+    return LanesType(types.float64, SINGLES)(types.float64), _cast
 
 
 @intrinsic

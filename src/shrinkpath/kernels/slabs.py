@@ -21,8 +21,8 @@ from shrinkpath.kernels.compile import (
     keep_out_of_line,
     kernel,
 )
-from shrinkpath.kernels.lanes import WIDE, load_like, store
-from shrinkpath.kernels.tiles import SINGLES, add_four_sums, empty_register, keep_rolled, new_tile, prefetch
+from shrinkpath.kernels.lanes import SINGLES, WIDE, load_like, store
+from shrinkpath.kernels.tiles import add_four_sums, empty_register, keep_rolled, new_tile, prefetch
 from shrinkpath.kernels.vectors import clear, copy
 
 SLAB = SINGLES

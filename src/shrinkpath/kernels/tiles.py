@@ -3,31 +3,16 @@
 import functools
 from typing import Any
 
-import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from shrinkpath.kernels.compile import intrinsic
-from shrinkpath.kernels.lanes import WIDE, LanesType, vector_type
+from shrinkpath.kernels.lanes import HAS_AVX512, SINGLES, WIDE, LanesType, vector_type
 
-
-def _target_features() -> list[str]:
-    """The instruction sets that Numba compiles for. They are part of its cache's key."""
-    features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-    if features is None:
-        try:
-            features = binding.get_host_cpu_features().flatten()
-        except RuntimeError:  # LLVM cannot list them on every system
-            features = ""
-    return features.split(",")
-
-
-_HAS_AVX512 = "+avx512f" in _target_features()
 # The registers of AVX2 and of ARM hold eight vectors of 64 bytes, and a product's operands need two of them.
 # AVX-512 has room for 32, but eight already keep its multipliers busy.
-HEIGHT = 8 if _HAS_AVX512 else 6
-SINGLES = 16 if _HAS_AVX512 else 8  # float32 values in one register
+HEIGHT = 8 if HAS_AVX512 else 6
 _MOST_ROWS = 12  # of a tile; those that are not used cost nothing
 
 
@@ -112,6 +97,12 @@ def add_four_sums(typing_context: Any, tile: Any, first: Any, out: Any) -> Any:
 
 
 _INTEGERS = ir.VectorType(cgutils.int32_t, WIDE)
+
+
+@intrinsic
+def no_integers(typing_context: Any) -> Any:
+    """Lanes for a `new_tile` of WIDE int32 zeros, which have the bits of float32 zeros."""
+    return LanesType(types.float32, WIDE)(), lambda *_: vector_type(types.float32, WIDE)(None)
 
 
 @intrinsic

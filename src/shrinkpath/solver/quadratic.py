@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from shrinkpath import costs
+from shrinkpath import costs, parallel
 from shrinkpath.kernels import descent, free_set, gram_sweeps, lanes, newton
 from shrinkpath.kernels.vectors import TINY
 from shrinkpath.penalties import Penalty
@@ -82,7 +82,7 @@ class GramSweepModel:
         curvature = np.maximum(_block_curvatures(self.gram, starts, widths), TINY, dtype=np.float64)
         self.penalty = penalty
         self.blocked = gram_sweeps.BlockedGram(single_gram, self.outputs, starts, curvature)
-        self.scratch = gram_sweeps.scratch_for(penalty.size, self.outputs, int(widths.max()))
+        self.widest = int(widths.max())
 
     def grow(self, rows: np.ndarray, penalty: Penalty) -> None:
         """Add coordinates, given their rows of the Gram matrix and the penalty on all."""
@@ -94,9 +94,10 @@ class GramSweepModel:
         size = self.penalty.size
         most_sweeps = costs.most_gram_sweeps(size, self.outputs, self.patient)
         out = np.empty((len(batch.lambdas), size))
-        for pack in lanes.packs(len(out), lanes.WIDE):
-            part = batch if len(out) <= lanes.WIDE else batch.take(pack)
-            sweeps = gram_sweeps.minimize(
+
+        def solve_pack(pack: slice) -> int:
+            part = batch.take(pack)
+            return gram_sweeps.minimize(
                 self.blocked,
                 self.penalty.flat,
                 part.lambdas,
@@ -104,11 +105,13 @@ class GramSweepModel:
                 part.centers,
                 part.gradients,
                 most_sweeps,
-                self.scratch,
+                gram_sweeps.scratch_for(size, self.outputs, self.widest),
                 out[pack],
             )
-            if sweeps == most_sweeps:
-                self.gave_up = True
+
+        packs = lanes.packs(len(out), lanes.SINGLES)
+        sweeps = parallel.map_over(solve_pack, packs) if size > costs.SWEPT_ON_THREADS else map(solve_pack, packs)
+        self.gave_up |= max(sweeps) == most_sweeps
         return out
 
 
