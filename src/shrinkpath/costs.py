@@ -138,6 +138,7 @@ def suits_one_class_product(n: int, columns: int, stored: int, classes: int, siz
 
 # The route
 
+_WIDE = 1.2  # columns for each row, past which data is wide
 _ALWAYS_MOMENTS = 100  # columns whose Gram matrix is cheap whatever the rows
 _CHEAP_MOMENTS = 250  # columns whose Gram matrix is cheap unless the data is wide
 _MOMENT_COLUMNS = 450  # columns whose Gram matrix costs as much as a working set's passes for one λ
@@ -151,16 +152,17 @@ def suits_moments(n: int, columns: int, stored: int, lambda_count: int) -> bool:
     if columns <= min(max(_ALWAYS_MOMENTS, 2 * n), _CHEAP_MOMENTS):
         return True
     smaller_than_data = columns * columns <= 2 * stored
-    return smaller_than_data and columns <= min(2 * n, _MOMENT_COLUMNS + _MOMENT_COLUMNS_PER_LAMBDA * lambda_count)
+    return smaller_than_data and columns <= min(_WIDE * n, _MOMENT_COLUMNS + _MOMENT_COLUMNS_PER_LAMBDA * lambda_count)
 
 
-_WIDE = 1.2  # columns for each row, past which data is wide
-_ROW_SPACE_PASSES = 3000  # passes over the stored values that X Xᵀ may cost
+_ROW_SPACE_PASSES = 1200  # passes over the stored values that X Xᵀ may cost
+_ROW_SPACE_PASSES_PER_LAMBDA = 300  # and the further passes that each λ pays for
 
 
-def suits_row_space(n: int, columns: int, stored: int) -> bool:
+def suits_row_space(n: int, columns: int, stored: int, lambda_count: int) -> bool:
     """Whether ridge is quicker in the span of the rows."""
-    return columns > _WIDE * n and n * n * columns <= _ROW_SPACE_PASSES * stored
+    passes = _ROW_SPACE_PASSES + _ROW_SPACE_PASSES_PER_LAMBDA * lambda_count
+    return n <= min(columns / _WIDE, GRAM_CHOICE) and n * n * columns <= passes * stored
 
 
 _NEVER_SCREENED = 150  # coordinates
@@ -177,12 +179,15 @@ def most_without_screening(n: int, lambda_count: int) -> float:
 
 _TRACED_VALUES = 600_000  # numbers in a design that stays in cache from one λ to the next
 _TRACED_COORDINATES = 300  # past which a factorisation for each new Hessian costs more than sweeps
+_NARROW = 24  # coordinates, below which the losses cost more than the products, and tracing needs the fewest
 _TRACED_SPARSITY = 10  # cells for each stored value, up to which a dense copy is no slower
 _SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time that an evaluation gives one column
 
 
 def suits_tracing(n: int, columns: int, stored: int, outputs: int) -> bool:
     """Whether single steps in one kernel beat matrix products on a batch of λ."""
+    if columns * outputs < _NARROW:
+        return n * columns <= PIECE
     is_dense = n * columns <= max(_ALWAYS_COPIED, _TRACED_SPARSITY * stored)
     is_small = n * columns <= _TRACED_VALUES and n * columns**2 <= SINGLE_PRECISION_WORK
     return is_dense and is_small and columns * outputs <= _TRACED_COORDINATES

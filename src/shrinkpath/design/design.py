@@ -12,7 +12,7 @@ from shrinkpath.design.coarse import Coarse
 from shrinkpath.design.dense import Dense
 from shrinkpath.design.sparse import ByRows, Sparse, centring_terms
 from shrinkpath.design.steps import StandardizedSteps, Steps
-from shrinkpath.kernels.dense import standardize_products
+from shrinkpath.kernels.dense import mirror, standardize_products
 from shrinkpath.lazy import lazy
 
 # Implicit centring loses digits in proportion to mean / deviation; past this a column is shifted outright.
@@ -267,7 +267,9 @@ class Design:
             out = centring_terms(self._by_rows, other._by_rows, weights)
             for block, positions, own, _, scale in self._pieces:
                 if isinstance(block, Sparse):
-                    block.columns(own).add_cross(scale, positions, other._by_rows, weights, out)
+                    block.columns(own).add_cross(scale, positions, other._by_rows, weights, other is self, out)
+            if other is self:
+                mirror(out)
             rows = of_dense(self, other)
             columns = rows if other is self else of_dense(other, self)
         for part, products in columns:
@@ -392,6 +394,7 @@ class Design:
                 matrix = part if matrix is None else matrix + part
         if matrix is None:
             return None
+        matrix.sort_indices()
         return ByRows(matrix, center, (matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)))
 
     def _dense_parts(self) -> list[np.ndarray]:

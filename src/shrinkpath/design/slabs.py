@@ -8,6 +8,7 @@ from shrinkpath import costs, parallel
 from shrinkpath.design.design import Design
 from shrinkpath.kernels import lanes
 from shrinkpath.kernels import slabs as kernels
+from shrinkpath.kernels.dense import mirror
 from shrinkpath.kernels.losses import RowLoss
 from shrinkpath.kernels.slabs import SLAB, TILE, TRIO, VECTORS
 
@@ -77,7 +78,10 @@ class Slabs:
 
     def _total(self, products: Sequence[np.ndarray], vectors: int) -> np.ndarray:
         """The sum of some threads' products, with a row for each vector."""
-        return np.ascontiguousarray(sum(products[1:], products[0])[: self.p, :vectors].T)
+        first, *others = products
+        for other in others:
+            first += other
+        return np.ascontiguousarray(first[: self.p, :vectors].T)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Xᵀ diag(weights) X."""
@@ -87,9 +91,8 @@ class Slabs:
             kernels.gram(slabs, weights[rows], _work(kernels.PANEL + 1), out)
             return out
 
-        gram = np.zeros((self.p, self.p))
-        for part in self._share(triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2)):
-            kernels.add_symmetric(part, gram)
+        gram = self._total(self._share(triangle, self.p / 2, most=max(2, costs.GRAM_SCRATCH // self.p**2)), self.p)
+        mirror(gram)
         return gram
 
     def _share(self, function: Callable, vectors: float, most: float = np.inf) -> list:

@@ -107,15 +107,15 @@ class Sparse:
         return matrix
 
     def add_cross(
-        self, scale: np.ndarray, places: np.ndarray, right: "ByRows", weights: np.ndarray, out: np.ndarray
+        self, scale: np.ndarray, places: np.ndarray, right: "ByRows", weights: np.ndarray, lower: bool, out: np.ndarray
     ) -> None:
-        """Add to out[places] the scaled columns' weighted products with the stored values of `right`."""
+        """Add to out[places], or to its `lower` triangle, the scaled columns' weighted products with `right`."""
         starts, stops, first_row = self.spans
 
         def add(part: slice) -> None:
             spans = Spans(starts[part], stops[part], first_row)
             kernels.add_cross_products(
-                self.data, self.indices, spans, scale[part], places[part], *right.arrays, weights, out
+                self.data, self.indices, spans, scale[part], places[part], *right.arrays, weights, lower, out
             )
 
         work = self.stored * (costs.SPARSE_ROW + right.matrix.nnz / self.n)

@@ -109,6 +109,12 @@ def _mirror(matrix: np.ndarray) -> None:
                 matrix[j, i] = matrix[i, j]
 
 
+@kernel
+def mirror(matrix: Matrix) -> None:
+    """Copy the lower triangle onto the upper."""
+    _mirror(matrix)
+
+
 @helper
 def _fill_beside(vectors: InMatrix, by_column: bool, first: int, row_scale: Vector, size: int, out: np.ndarray) -> None:
     """Copy some rows of these vectors, scaled, as the last of `size` columns."""

@@ -136,18 +136,6 @@ def gram(slabs: SingleStack, weights: InVector, work: SingleMatrix, out: Matrix)
             _add_products(tile, rows, work[: stop - first], out[:stop], first)
 
 
-@kernel
-def add_symmetric(upper: InMatrix, out: Matrix) -> None:
-    """Add the symmetric matrix that has this upper triangle, a cache line of columns at a time."""
-    for i in range(len(out)):
-        for j in range(np.uint64(i), np.uint64(len(out))):
-            out[i, j] += upper[i, j]
-    for first in range(0, len(out), WIDE):
-        for i in range(first + 1, len(out)):
-            for j in range(np.uint64(first), np.uint64(min(first + WIDE, i))):
-                out[i, j] = out[j, i]
-
-
 @helper
 def _predict_tile(tile: SingleStack, rows: int, coefs: Coefficients, out: SingleMatrix) -> None:
     keep_out_of_line()

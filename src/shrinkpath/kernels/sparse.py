@@ -144,11 +144,16 @@ def add_cross_products(
     right_columns: InIndices,
     right_rows: InInts,
     weights: InVector,
+    lower: bool,
     out: Matrix,
 ) -> None:
-    """out[places] += diag(scale) Aᵀ diag(weights) B, for B stored by rows. Each row of `out` is finished in cache."""
+    """out[places] += diag(scale) Aᵀ diag(weights) B, or only its `lower` triangle. B has sorted rows.
+
+    Each row of `out` is finished while it is in the cache.
+    """
     for j in range(places.size):
         line = out[places[j]]
+        last_column = places[j] if lower else line.size
         own = rows[spans.starts[j] : spans.stops[j]]
         values = data[spans.starts[j] : spans.stops[j]]
         for k in range(own.size):
@@ -162,4 +167,6 @@ def add_cross_products(
             i = np.uint64(own[k] - spans.first_row)
             factor = weights[i] * values[k] * scale[j]
             for b in range(np.uint64(right_rows[i]), np.uint64(right_rows[i + np.uint64(1)])):
+                if right_columns[b] > last_column:
+                    break
                 line[right_columns[b]] += factor * right[b]

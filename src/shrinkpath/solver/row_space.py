@@ -36,7 +36,7 @@ def applies(problem: Problem, penalty: Penalty) -> bool:
         return False
     if not isinstance(problem, RowProblem) or not (penalty.lower.all() and penalty.upper.all()):
         return False
-    return costs.suits_row_space(problem.n, problem.design.p, problem.stored)
+    return costs.suits_row_space(problem.n, problem.design.p, problem.stored, problem.lambda_count)
 
 
 class RowSpace:
