@@ -141,8 +141,7 @@ def suits_one_class_product(n: int, columns: int, stored: int, classes: int, siz
 _WIDE = 1.2  # columns for each row, past which data is wide
 _ALWAYS_MOMENTS = 100  # columns whose Gram matrix is cheap whatever the rows
 _CHEAP_MOMENTS = 250  # columns whose Gram matrix is cheap unless the data is wide
-_MOMENT_COLUMNS = 450  # columns whose Gram matrix costs as much as a working set's passes for one λ
-_MOMENT_COLUMNS_PER_LAMBDA = 30  # and the further columns that each λ pays for
+_MOMENT_COLUMNS_PER_LAMBDA = 30  # further columns that a working set's passes for each λ would pay for
 
 
 def suits_moments(n: int, columns: int, stored: int, lambda_count: int) -> bool:
@@ -152,7 +151,7 @@ def suits_moments(n: int, columns: int, stored: int, lambda_count: int) -> bool:
     if columns <= min(max(_ALWAYS_MOMENTS, 2 * n), _CHEAP_MOMENTS):
         return True
     smaller_than_data = columns * columns <= 2 * stored
-    return smaller_than_data and columns <= min(_WIDE * n, _MOMENT_COLUMNS + _MOMENT_COLUMNS_PER_LAMBDA * lambda_count)
+    return smaller_than_data and columns <= min(_WIDE * n, _CHEAP_MOMENTS + _MOMENT_COLUMNS_PER_LAMBDA * lambda_count)
 
 
 _ROW_SPACE_PASSES = 1200  # passes over the stored values that X Xᵀ may cost
