@@ -1,4 +1,4 @@
-"""Seeded simulations of the error rates in docs/selection.md. Run this file to print them."""
+"""Seeded simulations of the error rates in docs/inference.md. Run this file to print them."""
 
 import numpy as np
 import pandas as pd

@@ -179,6 +179,7 @@ def most_without_screening(n: int, lambda_count: int) -> float:
 _TRACED_VALUES = 600_000  # numbers in a design that stays in cache from one λ to the next
 _TRACED_COORDINATES = 300  # past which a factorisation for each new Hessian costs more than sweeps
 _NARROW = 24  # coordinates, below which the losses cost more than the products, and tracing needs the fewest
+_TRACED_VECTORS = 4  # columns that take as much memory as its linear predictors and gradients
 _TRACED_SPARSITY = 10  # cells for each stored value, up to which a dense copy is no slower
 _SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time that an evaluation gives one column
 
@@ -186,7 +187,7 @@ _SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time
 def suits_tracing(n: int, columns: int, stored: int, outputs: int) -> bool:
     """Whether single steps in one kernel beat matrix products on a batch of λ."""
     if columns * outputs < _NARROW:
-        return n * columns <= PIECE
+        return n * (columns + _TRACED_VECTORS * outputs) <= PIECE
     is_dense = n * columns <= max(_ALWAYS_COPIED, _TRACED_SPARSITY * stored)
     is_small = n * columns <= _TRACED_VALUES and n * columns**2 <= SINGLE_PRECISION_WORK
     return is_dense and is_small and columns * outputs <= _TRACED_COORDINATES
