@@ -226,12 +226,14 @@ CROWDED = 2  # coordinates for each row, past which they need one too
 SWEPT_ON_THREADS = 200  # coordinates, past which each pack of λ repays a thread
 _BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 24  # a fixed number, and one more for every few coordinates
 _EXTRA_PATIENCE = 6  # times as many where one call must solve the batch, or where Newton steps are slow too
+_SLOW_NEWTON = 1000  # coordinates, past which moving one factor among the λ of a batch is that slow
 _LEAST_GRAM_SWEEPS = 20
 _MOST_PRODUCTS = 10_000_000_000  # in further sweeps: about two seconds, so that Ctrl-C is heard
 
 
 def most_gram_sweeps(size: int, outputs: int, patient: bool) -> int:
     """The sweeps over a Gram matrix for `size` coordinates, after which they give way to Newton steps."""
+    patient = patient or size > _SLOW_NEWTON
     worthwhile = (_EXTRA_PATIENCE if patient else 1) * (_BASE_GRAM_SWEEPS + size // _COORDINATES_PER_SWEEP)
     return min(worthwhile, _LEAST_GRAM_SWEEPS + _MOST_PRODUCTS * outputs // size**2)
 
