@@ -51,6 +51,8 @@ def used(monkeypatch):
         ("binomial", 300, 100, 1, {"l1_ratio": 1, "groups": np.arange(100) // 40}, "Tracer"),
         ("multinomial", 300, 20, 1, {"l1_ratio": 0.5, "lower": -0.1}, "Tracer"),
         ("gamma", 300, 20, 1, {"l1_ratio": 0}, "Tracer"),
+        ("poisson", 8000, 10, 0.02, {"l1_ratio": 1}, "Tracer"),
+        ("gaussian", 200, 3000, 0.02, {"l1_ratio": 0}, "Spectral"),
         ("mgaussian", 60, 700, 1, {"l1_ratio": 1, "upper": 0.05}, "GramSweep"),
         ("cox", 900, 30, 1, {"l1_ratio": 0.5}, "GramSweep"),
         ("poisson", 3000, 300, 0.003, {"l1_ratio": 0.5}, "RowSweep"),
@@ -74,6 +76,21 @@ def test_newton_steps_take_over_from_slow_sweeps(used, family, monkeypatch):
     path = ElasticNet.from_arrays(X, y, family=family, l1_ratio=0.99).path(None, 30, 1e-5)
     assert (used[0], used[-1]) == ("GramSweep", "Newton")
     assert_optimal(path, X, y, family, 0.99)
+
+
+def test_screening_ends_once_many_columns_are_active(monkeypatch):
+    sizes = []
+
+    def solve(self, *arguments, original=WorkingSet.solve, **options):
+        sizes.append(len(self.coordinates))
+        return original(self, *arguments, **options)
+
+    monkeypatch.setattr(WorkingSet, "solve", solve)
+    X, y = dataset("binomial", 900, 700)
+    path = ElasticNet.from_arrays(X, y, family="binomial", l1_ratio=0.1).path(None, 30, 0.003)
+    assert sizes[0] < 200
+    assert sizes[-1] == 701
+    assert_optimal(path, X, y, "binomial", 0.1)
 
 
 def test_batches_take_over_where_the_tracer_gives_up(used, monkeypatch):

@@ -226,7 +226,7 @@ CROWDED = 2  # coordinates for each row, past which they need one too
 SWEPT_ON_THREADS = 200  # coordinates, past which each pack of λ repays a thread
 _BASE_GRAM_SWEEPS, _COORDINATES_PER_SWEEP = 30, 24  # a fixed number, and one more for every few coordinates
 _EXTRA_PATIENCE = 6  # times as many where one call must solve the batch, or where Newton steps are slow too
-_SLOW_NEWTON = 1000  # coordinates, past which moving one factor among the λ of a batch is that slow
+_SLOW_NEWTON = 1000  # coordinates, past which Newton steps count as slow, since a whole batch shares one factor
 _LEAST_GRAM_SWEEPS = 20
 _MOST_PRODUCTS = 10_000_000_000  # in further sweeps: about two seconds, so that Ctrl-C is heard
 
