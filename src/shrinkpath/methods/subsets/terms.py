@@ -96,6 +96,7 @@ def _joined_by_groups(term_of: np.ndarray, groups: np.ndarray, margins: Margins)
     group_of = groups + count
     tails, heads = np.r_[term_of, group_of, margins.outer], np.r_[group_of, term_of, margins.inner]
     graph = sparse.csr_matrix((np.ones(len(tails)), (tails, heads)), shape=(group_of.max() + 1,) * 2)
+    graph.sum_duplicates()  # SciPy 1.13.0 leaves repeated edges in, and its search never ends on them
     return connected_components(graph, connection="strong")[1][:count]
 
 
