@@ -140,9 +140,8 @@ def test_clusters_do_not_leak_in_validation(options):
 
 def test_repeats_count_each_row_once_and_other_methods_are_validated():
     X, y = dataset("binomial", 80, 3)
-    assert Lasso.from_arrays(X, y, family="binomial").validate(4, 3, at=0.02).confusion.sum(axis=None) == pytest.approx(
-        80
-    )
+    confusion = Lasso.from_arrays(X, y, family="binomial").validate(4, 3, at=0.02).confusion
+    assert confusion.to_numpy().sum() == pytest.approx(80)
     X, y = dataset("gaussian", 80, 3)
     assert Lars.from_arrays(X, y).validate(3)["mse"] == pytest.approx(Lasso.from_arrays(X, y).validate(3)["mse"], 0.1)
 
