@@ -178,8 +178,8 @@ def most_without_screening(n: int, lambda_count: int) -> float:
 
 _TRACED_VALUES = 600_000  # numbers in a design that stays in cache from one λ to the next
 _TRACED_COORDINATES = 300  # past which a factorisation for each new Hessian costs more than sweeps
-_NARROW = 24  # coordinates, below which the losses cost more than the products, and tracing needs the fewest
-_TRACED_VECTORS = 4  # columns that take as much memory as its linear predictors and gradients
+_NARROW = 24  # coordinates, below which time goes on evaluating the loss, which tracing does least often
+_TRACED_VECTORS = 4  # columns that take as much memory as the tracer's linear predictors and gradients
 _TRACED_SPARSITY = 10  # cells for each stored value, up to which a dense copy is no slower
 _SYMMETRIC_PRODUCT_SPEEDUP = 8  # pairs of columns in a Gram matrix for the time that an evaluation gives one column
 

@@ -265,13 +265,14 @@ class Design:
             return np.ascontiguousarray(other.cross(self, weights).T)
         else:
             out = centring_terms(self._by_rows, other._by_rows, weights)
+            symmetric = other is self  # then one triangle is enough
             for block, positions, own, _, scale in self._pieces:
                 if isinstance(block, Sparse):
-                    block.columns(own).add_cross(scale, positions, other._by_rows, weights, other is self, out)
-            if other is self:
+                    block.columns(own).add_cross(scale, positions, other._by_rows, weights, symmetric, out)
+            if symmetric:
                 mirror(out)
             rows = of_dense(self, other)
-            columns = rows if other is self else of_dense(other, self)
+            columns = rows if symmetric else of_dense(other, self)
         for part, products in columns:
             out[:, part] = products.T
         for part, products in rows:
@@ -394,7 +395,7 @@ class Design:
                 matrix = part if matrix is None else matrix + part
         if matrix is None:
             return None
-        matrix.sort_indices()
+        matrix.sort_indices()  # so that a symmetric product can stop at the diagonal
         return ByRows(matrix, center, (matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)))
 
     def _dense_parts(self) -> list[np.ndarray]:

@@ -134,7 +134,8 @@ class RowProblem(Problem):
     @lazy
     def correlated(self) -> bool:
         """Whether the Gram matrix's eigenvalues spread well beyond those of independent columns, by random probes."""
-        design = self.design.compact(np.arange(min(self.design.p, self.n)))  # few paths need more at once
+        # A working set seldom has more columns than rows, so that many are enough to probe.
+        design = self.design.compact(np.arange(min(self.design.p, self.n)))
         probes = np.random.default_rng(0).integers(0, 2, (costs.CORRELATION_PROBES, design.p)) - 0.5
         fitted = design.dot(probes)
         weighted = fitted * self.outcome.weights
